@@ -1,0 +1,1 @@
+"""Facts that Linux and the job launcher give about this machine and process."""

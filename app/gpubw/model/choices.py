@@ -1,0 +1,28 @@
+"""Closed sets of options that flags, backends and saved runs share."""
+
+from enum import Enum
+
+
+class Backend(str, Enum):
+    AUTO = "auto"
+    CUDA = "cuda"
+    ROCM = "rocm"
+    CPU = "cpu"
+
+
+class Timer(str, Enum):
+    DEVICE = "device"
+    WALL = "wall"
+
+
+class Precision(str, Enum):
+    SINGLE = "single"
+    DOUBLE = "double"
+
+    @property
+    def size_bytes(self) -> int:
+        return 4 if self is Precision.SINGLE else 8
+
+    @property
+    def c_type(self) -> str:
+        return "float" if self is Precision.SINGLE else "double"

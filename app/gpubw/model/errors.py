@@ -1,0 +1,33 @@
+"""Failures that users can act on, and the exit codes that scripts rely on."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    BAD_INPUT = 2
+    WRONG_DATA = 3
+    COULD_NOT_RUN = 4
+    INTERRUPTED = 130
+
+
+class GpubwError(Exception):
+    """Shown as one message with no traceback."""
+
+    exit_code = ExitCode.COULD_NOT_RUN
+
+
+class BadInputError(GpubwError):
+    """The request cannot be right, whatever state the hardware is in."""
+
+    exit_code = ExitCode.BAD_INPUT
+
+
+class UnavailableError(GpubwError):
+    """The request is fine, but a device, driver or rank is missing, busy or failing."""
+
+
+class StoppedError(GpubwError):
+    """A signal came before there was anything to keep."""
+
+    exit_code = ExitCode.INTERRUPTED

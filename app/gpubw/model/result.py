@@ -1,0 +1,88 @@
+"""The one record of a measurement, and the run that holds such records."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from gpubw.model.choices import Timer
+from gpubw.model.errors import ExitCode
+from gpubw.model.machine import DeviceInfo, HostInfo
+
+# 1: the first format. A field added later needs a default; any other change needs a new number
+# and a migration in store/runfile.py.
+SCHEMA = 1
+
+
+class Status(str, Enum):
+    OK = "ok"
+    WRONG = "wrong"
+    SKIPPED = "skipped"
+    ERROR = "error"
+
+
+class RunState(str, Enum):
+    RUNNING = "running"
+    COMPLETE = "complete"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Bytes and seconds. Rates are derived, never stored, and only an OK row has samples."""
+
+    benchmark: str
+    case: str
+    status: Status
+    host: str
+    rank: int
+    device: str
+    bus_id: str | None
+    size_bytes: int
+    counted_bytes: int
+    """Bytes that one sample moves, by the benchmark's own way of counting."""
+    timer: Timer
+    parameters: dict[str, int | str]
+    """What was asked for that changes the figure."""
+    shape: str | None = None
+    cache_affected: bool = False
+    """The data is too small, beside the cache, for this to be the memory's figure."""
+    notes: tuple[str, ...] = ()
+    warmup_seconds: tuple[float, ...] = ()
+    seconds: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Member:
+    """One process of a run, and the device that it measured."""
+
+    rank: int
+    host: str
+    device: DeviceInfo
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    schema: int = SCHEMA
+    state: RunState
+    started: str
+    command: tuple[str, ...]
+    launcher: str | None
+    versions: dict[str, str]
+    hosts: tuple[HostInfo, ...]
+    members: tuple[Member, ...]
+    warnings: tuple[str, ...]
+    results: tuple[Result, ...]
+
+    def by_member(self) -> list[tuple[Member, list[Result]]]:
+        rows: dict[int, list[Result]] = {member.rank: [] for member in self.members}
+        for result in self.results:
+            rows[result.rank].append(result)
+        return [(member, rows[member.rank]) for member in self.members]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        statuses = {result.status for result in self.results}
+        if Status.WRONG in statuses:
+            return ExitCode.WRONG_DATA
+        if Status.ERROR in statuses:
+            return ExitCode.COULD_NOT_RUN
+        return ExitCode.OK if self.state is RunState.COMPLETE else ExitCode.INTERRUPTED

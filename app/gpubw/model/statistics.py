@@ -1,0 +1,51 @@
+"""Figures derived from a result's samples."""
+
+import statistics
+from dataclasses import dataclass
+
+from gpubw.model.machine import DeviceInfo
+from gpubw.model.result import Result, Status
+
+# Past this, the samples of one run differ by more than the 5% that sites treat as a defect.
+NOISY_SPREAD = 0.05
+
+
+@dataclass(frozen=True)
+class Summary:
+    min_seconds: float
+    max_seconds: float
+    mean_seconds: float
+    best_bytes_per_second: float
+    median_bytes_per_second: float
+    spread: float | None
+    """The 90th minus the 10th percentile of the times, over their median. One sample has none."""
+    share_of_peak: float | None
+
+    @property
+    def noisy(self) -> bool:
+        return self.spread is not None and self.spread > NOISY_SPREAD
+
+
+def summarise(result: Result, device: DeviceInfo) -> Summary | None:
+    """None for a row that must not show a rate."""
+    if result.status is not Status.OK:
+        return None
+    seconds = result.seconds
+    median = statistics.median(seconds)
+    best = result.counted_bytes / min(seconds)
+    spread = None
+    if len(seconds) > 1:
+        deciles = statistics.quantiles(seconds, n=10, method="inclusive")
+        spread = (deciles[-1] - deciles[0]) / median
+    # The peak is worked out from what the driver reports. A rate above it disproves it.
+    peak = device.peak_bytes_per_second
+    share = best / peak if peak and best <= peak and not result.cache_affected else None
+    return Summary(
+        min_seconds=min(seconds),
+        max_seconds=max(seconds),
+        mean_seconds=statistics.fmean(seconds),
+        best_bytes_per_second=best,
+        median_bytes_per_second=result.counted_bytes / median,
+        spread=spread,
+        share_of_peak=share,
+    )
