@@ -1,0 +1,1 @@
+"""Devices: the only layer that touches hardware."""

@@ -1,0 +1,1 @@
+"""The CPU as a device: native loops on pinned threads."""

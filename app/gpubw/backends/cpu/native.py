@@ -1,0 +1,34 @@
+"""LLVM IR to machine code for this processor, with no compiler on the machine."""
+
+import functools
+from importlib.resources import files
+from typing import Any
+
+import llvmlite.binding as llvm
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_default_triple().create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=3
+    )
+
+
+def function_address(source: str, name: str) -> int:
+    return int(_engine(source).get_function_address(name))
+
+
+@functools.cache
+def kernel_file(name: str) -> str:
+    return (files("gpubw.backends.cpu") / "kernels" / name).read_text(encoding="utf-8")
+
+
+@functools.cache
+def _engine(source: str) -> Any:
+    """The cache also keeps the code alive: it goes when its engine does."""
+    module = llvm.parse_assembly(source)
+    module.verify()
+    engine = llvm.create_mcjit_compiler(module, target_machine())
+    engine.finalize_object()
+    return engine

@@ -1,0 +1,64 @@
+"""Decide which backend to use, and explain when a GPU that should be there is not."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from gpubw.host import pci, sysfs
+from gpubw.host.facts import VISIBILITY_VARIABLES
+from gpubw.model.choices import Backend
+from gpubw.model.errors import UnavailableError
+from gpubw.model.machine import DeviceInfo
+
+_HOW_TO_GET_ONE = {
+    Backend.CUDA: "NVIDIA: check nvidia-smi; containers need --gpus all (Docker) or --nv "
+    "(Singularity).",
+    Backend.ROCM: "AMD: check rocminfo and that you are in the render group; containers need "
+    "--device=/dev/kfd --device=/dev/dri (Docker) or --rocm (Singularity).",
+}
+
+
+def find_gpus(backend: Backend, *, required: bool, root: Path = sysfs.ROOT) -> list[DeviceInfo]:
+    """The usable GPUs. An empty list means that the CPU is the right thing to measure."""
+    if backend is Backend.CPU:
+        return []
+    try:
+        return _usable_gpus(backend)
+    except UnavailableError as error:
+        # A broken driver must not turn into a CPU figure.
+        seen = _signs_of_a_gpu(root)
+        if backend is Backend.AUTO and not required and not seen:
+            return []
+        raise UnavailableError(_explain(str(error), backend, seen)) from error
+
+
+def _usable_gpus(backend: Backend) -> list[DeviceInfo]:
+    if importlib.util.find_spec("cupy") is None:
+        raise UnavailableError("CuPy is not installed")
+    from gpubw.backends.gpu import vendors
+
+    installed = vendors.installed_backend()
+    if backend not in (Backend.AUTO, installed):
+        raise UnavailableError(f"the installed CuPy is for {installed.value}, not {backend.value}")
+    return [vendors.describe(index) for index in range(vendors.count_gpus())]
+
+
+def _signs_of_a_gpu(root: Path) -> dict[Backend, str]:
+    signs = {gpu.backend: f"a GPU at PCI address {gpu.bus_id}" for gpu in pci.compute_gpus(root)}
+    if (root / "dev/nvidiactl").exists():  # Sandboxes hide the PCI bus.
+        signs.setdefault(Backend.CUDA, "an NVIDIA driver at /dev/nvidiactl")
+    return signs
+
+
+def _explain(reason: str, backend: Backend, seen: dict[Backend, str]) -> str:
+    lines = [f"no usable GPU: {reason}"]
+    lines += [f"This machine has {sign}." for sign in seen.values()]
+    lines += [
+        f"{name}={os.environ[name]!r} limits the GPUs that are visible."
+        for name in VISIBILITY_VARIABLES
+        if name in os.environ
+    ]
+    vendors = [backend] if backend is not Backend.AUTO else list(seen or _HOW_TO_GET_ONE)
+    lines += [_HOW_TO_GET_ONE[vendor] for vendor in vendors]
+    lines.append("To measure the CPU instead, set GPUBW_BACKEND=cpu.")
+    return "\n  ".join(lines)

@@ -1,0 +1,1 @@
+"""CUDA and ROCm as one backend. The only importer of CuPy."""

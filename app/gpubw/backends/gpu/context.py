@@ -1,0 +1,109 @@
+"""One GPU's stream, memory and compiled kernels, in terms of CuPy's low-level calls."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubw.backends.gpu.loader import driver_call, load_cupy
+from gpubw.backends.protocols import Buffer
+from gpubw.model.errors import UnavailableError
+from gpubw.model.machine import DeviceInfo
+
+
+class Context:
+    """Every method makes its GPU the current one first: CuPy acts on whichever is current."""
+
+    @driver_call
+    def __init__(self, info: DeviceInfo) -> None:
+        self.cupy = load_cupy()
+        self._runtime = self.cupy.cuda.runtime
+        self._info = info
+        self._modules: dict[str, Any] = {}
+        self.activate: Callable[[], None] = partial(self._runtime.setDevice, info.index)
+        self.activate()
+        self.stream = self.cupy.cuda.Stream(non_blocking=True)
+
+    @driver_call
+    def free_bytes(self) -> int:
+        self.activate()
+        return int(self._runtime.memGetInfo()[0])
+
+    @contextmanager
+    def device_memory(self, size_bytes: int) -> Iterator[Buffer]:
+        """Straight from the runtime: CuPy's pool would keep the memory after it is freed."""
+        with self._owned(partial(self._runtime.malloc, size_bytes), self._runtime.free) as address:
+            yield Buffer(address, size_bytes)
+
+    @contextmanager
+    def mapped_memory(self, count: int, dtype: type[np.generic]) -> Iterator[NDArray[Any]]:
+        """Pinned host memory, which kernels reach at the same address."""
+        size_bytes = count * np.dtype(dtype).itemsize
+        allocate = partial(self._runtime.hostAlloc, size_bytes, self._runtime.hostAllocMapped)
+        with self._owned(allocate, self._runtime.freeHost) as address:
+            memory = memoryview((ctypes.c_char * size_bytes).from_address(address))
+            yield np.frombuffer(memory, dtype)
+
+    def upload(self, address: int, source: NDArray[Any]) -> None:
+        self._copy(address, source.ctypes.data, source.nbytes, self._runtime.memcpyHostToDevice)
+
+    def download(self, target: NDArray[Any], address: int) -> None:
+        self._copy(target.ctypes.data, address, target.nbytes, self._runtime.memcpyDeviceToHost)
+
+    @driver_call
+    def bind(
+        self,
+        source: str,
+        name: str,
+        arguments: tuple[np.generic, ...],
+        *,
+        blocks: int,
+        threads: int,
+        shared_bytes: int = 0,
+    ) -> Callable[[], None]:
+        """A launch on our stream with nothing left to do but launch.
+
+        CuPy does not check arguments against the signature, so each is a NumPy scalar of the
+        parameter's exact width; a pointer is a uint64.
+        """
+        self.activate()
+        kernel = self._module(source).get_function(name)
+        return partial(
+            kernel, (blocks,), (threads,), arguments, shared_mem=shared_bytes, stream=self.stream
+        )
+
+    def _module(self, source: str) -> Any:
+        if source not in self._modules:
+            # CuPy's disk cache takes gfx906 and gfx908 for the same target; this line parts them.
+            module = self.cupy.RawModule(code=f"// {self._info.architecture}\n{source}")
+            try:
+                module.compile()
+            except Exception as error:  # A missing compiler, header or cache each has its own type.
+                raise UnavailableError(
+                    f"cannot compile kernels for {self._info.architecture}: {error}"
+                ) from error
+            self._modules[source] = module
+        return self._modules[source]
+
+    @driver_call
+    def _copy(self, target: int, source: int, size_bytes: int, kind: int) -> None:
+        self.activate()
+        self._runtime.memcpyAsync(target, source, size_bytes, kind, self.stream.ptr)
+        self.stream.synchronize()
+
+    @contextmanager
+    def _owned(self, allocate: Callable[[], int], free: Callable[[int], None]) -> Iterator[int]:
+        driver_call(self.activate)()
+        address = driver_call(allocate)()
+        try:
+            yield address
+        finally:
+            # After a fault every call fails alike, and the first failure is the one to report.
+            with suppress(RuntimeError):
+                self.activate()
+                self.stream.synchronize()
+                free(address)

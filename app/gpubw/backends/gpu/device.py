@@ -1,0 +1,85 @@
+"""A CUDA or ROCm GPU as a Device."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+
+import numpy as np
+
+from gpubw.backends.gpu import shapes, vendors
+from gpubw.backends.gpu.context import Context
+from gpubw.backends.gpu.queue import GpuQueue
+from gpubw.backends.gpu.sources import support_source
+from gpubw.backends.gpu.stream import StreamKernels
+from gpubw.backends.protocols import WORD_BYTES, Buffer, Mismatch, Operation, StreamArrays
+from gpubw.model.stream import Kernel
+
+# For compiled kernels, patterns, and the runtime's rounding of each allocation.
+_WORKING_BYTES = 64 * 2**20
+_PATTERN_THREADS = 256
+_PATTERN_BLOCKS_PER_UNIT = 8
+
+
+class GpuDevice:
+    has_device_timer = True
+
+    def __init__(self, index: int) -> None:
+        self.info = vendors.describe(index)
+        self._context = Context(self.info)
+        with ExitStack() as resources:
+            gate_is_open = resources.enter_context(self._context.mapped_memory(1, np.uint32))
+            self.queue = GpuQueue(self._context, gate_is_open)
+            self._stream_kernels = StreamKernels(self._context, resources)
+            self._tally = resources.enter_context(self._context.device_memory(16))
+            self._resources = resources.pop_all()
+
+    def free_bytes(self) -> int:
+        return max(self._context.free_bytes() - _WORKING_BYTES, 0)
+
+    def allocate(self, size_bytes: int) -> AbstractContextManager[Buffer]:
+        return self._context.device_memory(size_bytes)
+
+    def fill(self, buffer: Buffer, pattern: bytes) -> None:
+        self._walk("fill_pattern", buffer, pattern)
+
+    def compare(self, buffer: Buffer, pattern: bytes) -> Mismatch | None:
+        words = buffer.size_bytes // WORD_BYTES
+        tally = np.array([0, words - 1], np.uint64)
+        self._context.upload(self._tally.address, tally)
+        self._walk("compare_pattern", buffer, pattern, np.uint64(self._tally.address))
+        self._context.download(tally, self._tally.address)
+        right, first_wrong = tally.tolist()
+        return None if right == words else Mismatch(first_wrong * WORD_BYTES, words - right)
+
+    def read(self, buffer: Buffer, offset_bytes: int, size_bytes: int) -> bytes:
+        data = np.empty(size_bytes, np.uint8)
+        self._context.download(data, buffer.address + offset_bytes)
+        return data.tobytes()
+
+    def shapes(self, kernel: Kernel) -> Sequence[str]:
+        return shapes.candidates(kernel, self.info.compute_units)
+
+    def prepare(self, kernel: Kernel, arrays: StreamArrays, shape: str) -> Operation:
+        return self._stream_kernels.prepare(kernel, arrays, shape)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _walk(self, name: str, buffer: Buffer, pattern: bytes, *extra: np.generic) -> None:
+        words = buffer.size_bytes // WORD_BYTES
+        filling_blocks = self.info.compute_units * _PATTERN_BLOCKS_PER_UNIT
+        with self._context.device_memory(len(pattern)) as table:
+            self._context.upload(table.address, np.frombuffer(pattern, np.uint8))
+            arguments: tuple[np.generic, ...] = (
+                np.uint64(buffer.address),
+                np.uint64(words),
+                np.uint64(table.address),
+                np.uint32(len(pattern) // WORD_BYTES),
+                *extra,
+            )
+            blocks = min(math.ceil(words / _PATTERN_THREADS), filling_blocks)
+            launch = self._context.bind(
+                support_source(), name, arguments, blocks=blocks, threads=_PATTERN_THREADS
+            )
+            self.queue.submit(Operation(name, (launch,)))
+            self.queue.wait()

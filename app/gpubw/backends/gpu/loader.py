@@ -1,0 +1,63 @@
+"""Import CuPy, and turn its failures into ours."""
+
+import atexit
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from gpubw.model.errors import UnavailableError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@functools.cache
+def load_cupy() -> Any:
+    # From 14.1 the import itself creates the kernel cache, and fails without a writable home.
+    os.environ["CUPY_CACHE_DIR"] = str(_kernel_cache())
+    try:
+        import cupy
+    except (ImportError, OSError, RuntimeError) as error:
+        # CuPy wraps the cause in a page of advice.
+        raise UnavailableError(f"CuPy does not load: {error.__cause__ or error}") from error
+    return cupy
+
+
+def driver_call(function: Callable[P, T]) -> Callable[P, T]:
+    """CuPy's runtime and driver errors are all RuntimeErrors."""
+
+    @functools.wraps(function)
+    def translated(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except RuntimeError as error:
+            raise UnavailableError(f"the GPU runtime failed: {error}") from error
+
+    return translated
+
+
+def _kernel_cache() -> Path:
+    """The first folder that we can write and, as it holds code that we run, nobody else owns."""
+    chosen = os.environ.get("CUPY_CACHE_DIR")
+    if chosen and _can_write(Path(chosen)):
+        return Path(chosen)
+    home_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    private = (home_cache / "gpubw-kernels", Path(tempfile.gettempdir(), f"gpubw-{os.getuid()}"))
+    for folder in private:
+        if folder.is_absolute() and _can_write(folder) and folder.lstat().st_uid == os.getuid():
+            return folder
+    scratch = tempfile.mkdtemp(prefix="gpubw-")
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return Path(scratch)
+
+
+def _can_write(folder: Path) -> bool:
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return os.access(folder, os.W_OK)
+    return False

@@ -1,0 +1,80 @@
+"""Launch shapes: their names, and which of them a trial compares."""
+
+import re
+from dataclasses import dataclass
+
+from gpubw.model.choices import Precision
+from gpubw.model.errors import BadInputError
+from gpubw.model.stream import REFERENCE_SHAPE, Kernel
+
+VECTOR_BYTES = 16
+MAX_DOT_BLOCKS = 2**18
+# With 64 threads each, this many blocks keep a thread's share of the largest memory short enough
+# for a float sum of small integers to be exact.
+MIN_DOT_BLOCKS = 256
+# Every GPU gives a block 48 KiB unasked, and Dot's reduction takes 8 of them.
+MAX_SHARED_KIB = 40
+
+_NAME = re.compile(r"(64|128|256|512|1024)x([124])(-nt)?(?:-s(\d{1,3}))?(?:-b(\d{1,9}))?")
+
+
+@dataclass(frozen=True)
+class Shape:
+    threads: int
+    vectors: int
+    """16-byte vectors for each thread; 0 means a single element."""
+    nontemporal: bool = False
+    shared_kib: int = 0
+    """Shared memory that a block claims and never uses, so that fewer blocks run at once."""
+    dot_blocks: int = MAX_DOT_BLOCKS
+
+    @property
+    def variant(self) -> str:
+        if self.vectors == 0:
+            return REFERENCE_SHAPE
+        return f"x{self.vectors}{'_nt' if self.nontemporal else ''}"
+
+    def tile_elements(self, precision: Precision) -> int:
+        return self.threads * (self.vectors * VECTOR_BYTES // precision.size_bytes or 1)
+
+
+def parse(name: str) -> Shape:
+    if name == REFERENCE_SHAPE:
+        return Shape(threads=1024, vectors=0, dot_blocks=256)
+    if match := _NAME.fullmatch(name):
+        threads, vectors, nontemporal, shared_kib, blocks = match.groups()
+        shape = Shape(
+            int(threads),
+            int(vectors),
+            bool(nontemporal),
+            int(shared_kib or 0),
+            int(blocks or MAX_DOT_BLOCKS),
+        )
+        blocks_fit = MIN_DOT_BLOCKS <= shape.dot_blocks <= MAX_DOT_BLOCKS
+        if blocks_fit and shape.shared_kib <= MAX_SHARED_KIB:
+            return shape
+    raise BadInputError(
+        f"{name!r} is not a GPU shape. Use auto, reference or THREADSxVECTORS[-nt][-sKIB]"
+        f"[-bBLOCKS], such as 256x1-s32: 64, 128, 256, 512 or 1024 threads; 1, 2 or 4 vectors; "
+        f"up to {MAX_SHARED_KIB} KiB; {MIN_DOT_BLOCKS} to {MAX_DOT_BLOCKS} blocks"
+    )
+
+
+def candidates(kernel: Kernel, compute_units: int) -> list[str]:
+    """One list for all vendors: the trial decides, not what we believe about a card."""
+    if kernel is Kernel.DOT:
+        resident = max(MIN_DOT_BLOCKS, 4 * compute_units)
+        tiles = ["512x1", "1024x1", "256x2", "512x2", "1024x2", "256x4", "512x4", "1024x4"]
+        strided = [f"1024x2-b{resident}", f"1024x4-b{resident}", f"256x4-b{4 * resident}"]
+        return [*tiles, *strided, *map(_nontemporal, ["1024x1", "1024x2", "256x4", *strided])]
+    full = ["256x1", "512x1", "1024x1", "256x2", "1024x2", "256x4"]
+    # HBM is fastest with just enough requests in flight to cover its latency, and a full GPU
+    # has more than that.
+    thinned = [f"128x1-s{kib}" for kib in (12, 14, 16, 18, 20, 24, 28)]
+    thinned += [f"256x1-s{kib}" for kib in (28, 32, 40)]
+    return [*full, *thinned, *map(_nontemporal, [*full, "256x1-s16"])]
+
+
+def _nontemporal(name: str) -> str:
+    tile, dash, options = name.partition("-")
+    return f"{tile}-nt{dash}{options}"

@@ -1,0 +1,22 @@
+"""Kernel sources, ready for either vendor's compiler."""
+
+import functools
+from importlib.resources import files
+
+from gpubw.model.choices import Precision
+from gpubw.model.stream import SCALAR
+
+
+@functools.cache
+def stream_source(precision: Precision) -> str:
+    # Lines in front, not -D options: those also reach hiprtc's built-in headers.
+    return f"typedef {precision.c_type} real;\n#define SCALAR {SCALAR}\n{_read('stream.cu')}"
+
+
+@functools.cache
+def support_source() -> str:
+    return _read("pattern.cu") + _read("gate.cu")
+
+
+def _read(name: str) -> str:
+    return (files("gpubw.backends.gpu") / "kernels" / name).read_text(encoding="utf-8")

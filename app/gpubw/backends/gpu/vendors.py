@@ -1,0 +1,78 @@
+"""All that differs between CUDA and ROCm, reduced to a DeviceInfo."""
+
+from typing import Any
+
+from gpubw.backends.gpu.loader import driver_call, load_cupy
+from gpubw.host import pci
+from gpubw.model.choices import Backend
+from gpubw.model.errors import UnavailableError
+from gpubw.model.machine import DeviceInfo
+
+_MIB = 2**20
+
+# By prefix of the architecture: memory transfers for each tick of the clock that HIP reports,
+# and the Infinity Cache, which l2CacheSize leaves out. HBM2 moves two words a tick; an MI300X
+# reports 1300 MHz for HBM3 that runs at 5.2 Gb/s a pin. Radeon's GDDR6 follows neither rule, so
+# it has no peak, and its cache is that of the largest card of the generation.
+_AMD_MEMORY: dict[str, tuple[int | None, int]] = {
+    "gfx906": (2, 0),
+    "gfx908": (2, 0),
+    "gfx90a": (2, 0),
+    "gfx94": (4, 256 * _MIB),
+    "gfx950": (4, 256 * _MIB),
+    "gfx103": (None, 128 * _MIB),
+    "gfx11": (None, 96 * _MIB),
+    "gfx12": (None, 64 * _MIB),
+}
+
+
+def installed_backend() -> Backend:
+    return Backend.ROCM if load_cupy().cuda.runtime.is_hip else Backend.CUDA
+
+
+def count_gpus() -> int:
+    """At least 1, or the reason why not. cupy.cuda.is_available() would hide that reason."""
+    try:
+        count = int(load_cupy().cuda.runtime.getDeviceCount())
+    except RuntimeError as error:
+        raise UnavailableError(f"the GPU runtime says: {error}") from error
+    if count == 0:
+        raise UnavailableError("the GPU runtime shows no device")
+    return count
+
+
+@driver_call
+def describe(index: int) -> DeviceInfo:
+    cupy = load_cupy()
+    runtime = cupy.cuda.runtime
+    properties = runtime.getDeviceProperties(index)
+    architecture, transfers, outer_cache_bytes = _memory_system(properties)
+    bus_id = runtime.deviceGetPCIBusId(index).lower()
+    ticks_per_second = properties["memoryClockRate"] * 1e3
+    peak = (transfers or 0) * ticks_per_second * properties["memoryBusWidth"] / 8
+    return DeviceInfo(
+        backend=installed_backend(),
+        index=index,
+        name=properties["name"].decode(errors="replace") or architecture,
+        architecture=architecture,
+        memory_bytes=properties["totalGlobalMem"],
+        cache_bytes=max(properties["l2CacheSize"], outer_cache_bytes),
+        compute_units=properties["multiProcessorCount"],
+        peak_bytes_per_second=peak or None,
+        bus_id=bus_id,
+        uuid=properties.get("uuid", b"")[:16].hex() or None,
+        numa_node=pci.numa_node(bus_id),
+        ecc=bool(properties["ECCEnabled"]),
+        driver_version=runtime.driverGetVersion(),
+        versions={"cupy": cupy.__version__, "runtime": str(runtime.runtimeGetVersion())},
+    )
+
+
+def _memory_system(properties: dict[str, Any]) -> tuple[str, int | None, int]:
+    if installed_backend() is Backend.CUDA:
+        return f"sm_{properties['major']}{properties['minor']}", 2, 0
+    architecture = properties["gcnArchName"].decode()
+    for prefix, (transfers, cache_bytes) in _AMD_MEMORY.items():
+        if architecture.startswith(prefix):
+            return architecture, transfers, cache_bytes
+    return architecture, None, 0
