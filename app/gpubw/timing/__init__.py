@@ -1,0 +1,1 @@
+"""How work is timed, whatever the work is."""

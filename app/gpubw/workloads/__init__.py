@@ -1,0 +1,1 @@
+"""What is measured. Workloads know neither each other nor any vendor."""

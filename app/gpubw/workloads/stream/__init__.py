@@ -1,0 +1,1 @@
+"""STREAM: sustained bandwidth of a device's own memory."""

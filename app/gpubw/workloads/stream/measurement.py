@@ -1,0 +1,128 @@
+"""Run STREAM on one device, and let no sample out before its data has been checked."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpubw.backends.protocols import Device, Operation, StreamArrays
+from gpubw.model.stream import ARRAY_NAMES, Kernel
+from gpubw.timing.sampler import sample
+from gpubw.timing.trial import fastest
+from gpubw.workloads.stream import expected
+from gpubw.workloads.stream.plan import StreamPlan
+
+# Values grow at most 2.5-fold in an iteration. Refilling this often keeps them, and Dot's sum,
+# far from overflow in single precision, where infinity would equal infinity.
+ITERATIONS_PER_FILL = 25
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The iterations since the last check, and for each kernel that is wrong, why."""
+
+    seconds: dict[Kernel, list[float]] = field(default_factory=dict)
+    faults: dict[Kernel, str] = field(default_factory=dict)
+
+
+class StreamMeasurement:
+    def __init__(
+        self, device: Device, plan: StreamPlan, resources: ExitStack, check_stop: Callable[[], None]
+    ) -> None:
+        """Allocates into `resources`, and picks the shapes. `check_stop` may raise to give up."""
+        self._device = device
+        self._plan = plan
+        self._batch = Batch()
+        self.iterations_done = 0
+        self.finished = False
+        self._buffers = {
+            name: resources.enter_context(device.allocate(plan.array_bytes)) for name in ARRAY_NAMES
+        }
+        arrays = StreamArrays(self._buffers, plan.precision)
+        candidates = {
+            kernel: [device.prepare(kernel, arrays, shape) for shape in self._shapes_to_try(kernel)]
+            for kernel in plan.kernels
+        }
+        self._fill(expected.random_tables(plan.precision, seed=0))
+        self._operations: dict[Kernel, Operation] = {}
+        for kernel, operations in candidates.items():
+            check_stop()
+            self._operations[kernel] = fastest(device.queue, operations)
+        if Kernel.DOT in plan.kernels:
+            self._prove_dot_covers_every_element()
+        self._refill()
+
+    @property
+    def shapes(self) -> dict[Kernel, str]:
+        return {kernel: operation.shape for kernel, operation in self._operations.items()}
+
+    def iterate(self) -> Batch | None:
+        """One timed pass over the kernels. Now and then, and at the end, a checked batch."""
+        operations = self._operations
+        samples = sample(self._device.queue, list(operations.values()), self._plan.timer)
+        for (kernel, operation), (seconds, total) in zip(operations.items(), samples, strict=True):
+            self._batch.seconds.setdefault(kernel, []).append(seconds)
+            expected.advance(self._tables, kernel)
+            if operation.reduction:
+                self._check_sum(total, operation.reduction.relative_error)
+        self.iterations_done += 1
+        if self.iterations_done == self._plan.iterations:
+            return self.finish()
+        if self.iterations_done % ITERATIONS_PER_FILL:
+            return None
+        batch = self._checked_batch()
+        self.finished = len(batch.faults) == len(operations)
+        if not self.finished:
+            self._refill()
+        return batch
+
+    def finish(self) -> Batch:
+        self.finished = True
+        return self._checked_batch()
+
+    def _shapes_to_try(self, kernel: Kernel) -> list[str]:
+        fixed = self._plan.shapes.get(kernel)
+        return [fixed] if fixed else list(self._device.shapes(kernel))
+
+    def _fill(self, tables: expected.Tables) -> None:
+        self._tables = tables
+        for name, table in tables.items():
+            self._device.fill(self._buffers[name], table.tobytes())
+
+    def _refill(self) -> None:
+        # New values each time, so that what an earlier fill left behind cannot pass.
+        self._fill(expected.random_tables(self._plan.precision, seed=1 + self.iterations_done))
+
+    def _prove_dot_covers_every_element(self) -> None:
+        """The timed sums are checked to within rounding, which could hide a few elements."""
+        self._fill(expected.integer_tables(self._plan.precision))
+        [(_, total)] = sample(self._device.queue, [self._operations[Kernel.DOT]], self._plan.timer)
+        self._check_sum(total, relative_error=0)
+
+    def _check_sum(self, total: float | None, relative_error: float) -> None:
+        wanted = expected.dot(self._tables, self._plan.elements)
+        # Written so that NaN fails.
+        if total is None or not abs(total - wanted) <= relative_error * wanted:
+            fault = f"Validation failed on sum. Sum was {total!r} but should be {wanted!r}"
+            self._batch.faults.setdefault(Kernel.DOT, fault)
+
+    def _checked_batch(self) -> Batch:
+        batch, self._batch = self._batch, Batch()
+        if fault := "; ".join(filter(None, map(self._array_fault, ARRAY_NAMES))):
+            # The kernels feed each other, so wrong data cannot be laid at the door of just one.
+            return Batch(faults=dict.fromkeys(self._operations, fault))
+        return batch
+
+    def _array_fault(self, name: str) -> str | None:
+        table, buffer = self._tables[name], self._buffers[name]
+        mismatch = self._device.compare(buffer, table.tobytes())
+        if mismatch is None:
+            return None
+        index = mismatch.first_offset_bytes // table.itemsize
+        raw = self._device.read(buffer, index * table.itemsize, table.itemsize)
+        return (
+            f"Validation failed on {name}[]. After iteration {self.iterations_done}, "
+            f"{name}[{index}] is {np.frombuffer(raw, table.dtype)[0]!s} but should be "
+            f"{table[index % len(table)]!s} (wrong 4-byte words: {mismatch.wrong_words})"
+        )
