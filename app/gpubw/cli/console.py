@@ -1,0 +1,82 @@
+"""Everything that reaches stdout and stderr."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from gpubw.model.errors import UnavailableError
+from gpubw.render.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 1.0
+_REDRAW_SECONDS = 0.1
+
+
+def show(text: str) -> None:
+    """Results go out in one write, so that those of other processes cannot come between."""
+    try:
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.flush()
+    except OSError as error:
+        # Python flushes again at exit, and would complain about what is still buffered.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise UnavailableError(f"cannot write the results: {error.strerror}") from error
+
+
+def tell(message: str) -> None:
+    with suppress(OSError):  # There is nowhere left to say that stderr is closed.
+        sys.stderr.write(f"{printable(message)}\n")
+        sys.stderr.flush()
+
+
+def as_text(renderables: Iterable["RenderableType"]) -> str:
+    """Rich output as `show` should print it: in colour only on a terminal."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    with console.capture() as capture:
+        for renderable in renderables:
+            console.print(renderable, soft_wrap=isinstance(renderable, Text))
+    return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+
+
+class ConsoleObserver:
+    """Warnings, and on a terminal a progress bar once a run has proved to be long.
+
+    The bar has no thread of its own: it is drawn between iterations, outside all timing.
+    """
+
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+        self._next_draw: float | None = None
+
+    def warn(self, message: str) -> None:
+        tell(f"warning: {message}")
+
+    def progress(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        if self._next_draw is None:
+            self._next_draw = now + _QUIET_SECONDS
+        if now < self._next_draw or not sys.stderr.isatty():
+            return
+        self._next_draw = now + _REDRAW_SECONDS
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)
+            self._bar.add_task("Measuring", total=total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done, refresh=True)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()

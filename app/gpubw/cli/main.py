@@ -1,0 +1,40 @@
+"""The `gpubw` command and its table of subcommands."""
+
+from typing import Annotated
+
+import typer
+
+from gpubw import __version__
+from gpubw.cli import stream
+
+# Plain help: Rich's takes longer to import than everything else that --help needs.
+app = typer.Typer(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+)
+app.command(epilog=stream.EXAMPLES)(stream.stream)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"gpubw {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Measure the memory bandwidth of GPU nodes."""
+
+
+def main() -> None:
+    app(prog_name="gpubw")

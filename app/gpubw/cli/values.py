@@ -1,0 +1,111 @@
+"""Option values as people type them, checked once for every front end."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from gpubw.host.launcher import Launch
+from gpubw.model.choices import Backend, Precision, Timer
+from gpubw.model.errors import BadInputError
+from gpubw.model.stream import AUTO_SHAPE, CLASSIC_KERNELS, MAX_ELEMENTS, MAX_ITERATIONS, Kernel
+from gpubw.model.units import parse_count
+
+T = TypeVar("T")
+
+_PRECISIONS = {"single": Precision.SINGLE, "float": Precision.SINGLE, "double": Precision.DOUBLE}
+_MAX_THREADS = 65536
+
+
+def elements(text: str) -> int:
+    return _count(text, "the array size (-s)", 1, MAX_ELEMENTS)
+
+
+def iterations(text: str) -> int:
+    """At least two, because the first is a warm-up."""
+    return _count(text, "the number of iterations (-n)", 2, MAX_ITERATIONS)
+
+
+def threads(text: str) -> int:
+    return _count(text, "--threads", 1, _MAX_THREADS)
+
+
+def precision(text: str) -> Precision:
+    return _choice(text, "the precision (-p)", _PRECISIONS)
+
+
+def timer(text: str) -> Timer:
+    return _choice(text, "--timer", {timer.value: timer for timer in Timer})
+
+
+def backend(flag: str | None = None) -> Backend:
+    names = {backend.value: backend for backend in Backend}
+    if flag is not None:
+        return _choice(flag, "--backend", names)
+    return _choice(os.environ.get("GPUBW_BACKEND") or "auto", "GPUBW_BACKEND", names)
+
+
+def kernels(text: str) -> tuple[Kernel, ...]:
+    """In STREAM's order, whatever order they were typed in."""
+    groups: dict[str, tuple[Kernel, ...]] = {kernel.value: (kernel,) for kernel in Kernel}
+    groups |= {"classic": CLASSIC_KERNELS, "all": tuple(Kernel)}
+    chosen = {kernel for name in text.split(",") for kernel in _choice(name, "a kernel", groups)}
+    return tuple(kernel for kernel in Kernel if kernel in chosen)
+
+
+def shapes(text: str) -> dict[Kernel, str]:
+    """`SHAPE` for all kernels, `KERNEL=SHAPE` for one; of several, the last wins."""
+    names = {kernel.value: kernel for kernel in Kernel}
+    chosen: dict[Kernel, str] = {}
+    for item in text.lower().split(","):
+        name, equals, shape = item.rpartition("=")
+        if not shape.strip():
+            raise BadInputError(f"--shape {text!r} has an empty entry")
+        which = [_choice(name, "a kernel in --shape", names)] if equals else list(Kernel)
+        chosen |= dict.fromkeys(which, shape.strip())
+    return {kernel: shape for kernel, shape in chosen.items() if shape != AUTO_SHAPE}
+
+
+def devices(text: str, launch: Launch | None) -> tuple[int, ...] | Literal["all"]:
+    if launch:
+        raise BadInputError(
+            f"-d cannot be used under MPI or srun: each of the {launch.size} ranks takes the GPU "
+            "of its node-local rank. Choose GPUs with CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES"
+        )
+    if text.strip().lower() == "all":
+        return "all"
+    indices = [index.strip() for index in text.split(",")]
+    if not all(index.isdecimal() and len(index) < 10 for index in indices):
+        raise BadInputError(f"the device (-d) must be an index, a list like 0,2 or all: {text!r}")
+    return tuple(sorted(set(map(int, indices))))
+
+
+def data_directory(flag: str | None = None) -> Path:
+    if flag == "":
+        raise BadInputError("--out needs a folder")
+    return Path(os.path.expanduser(flag or os.environ.get("GPUBW_DATA_DIR") or "results"))
+
+
+def csv_stem(name: str | None, folder: Path) -> Path:
+    if name is not None and os.path.basename(name) in ("", ".", ".."):
+        raise BadInputError(f"-o needs the start of a file name, such as results, not {name!r}")
+    return folder / os.path.expanduser(name or "results")
+
+
+def command_line(program: str) -> tuple[str, ...]:
+    return (program, *sys.argv[1:])
+
+
+def _count(text: str, what: str, least: int, most: int) -> int:
+    count = parse_count(text, what)
+    if not least <= count <= most:
+        raise BadInputError(f"{what} must be from {least} to {most}, not {text.strip()}")
+    return count
+
+
+def _choice(text: str, what: str, choices: Mapping[str, T]) -> T:
+    try:
+        return choices[text.strip().lower()]
+    except KeyError:
+        raise BadInputError(f"{what} must be one of {', '.join(choices)}, not {text!r}") from None

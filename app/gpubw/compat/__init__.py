@@ -1,0 +1,1 @@
+"""Front ends under the old tools' names, with their arguments and output layouts."""

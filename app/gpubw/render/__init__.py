@@ -1,0 +1,1 @@
+"""Runs as text. Every renderer is a pure function of a run."""

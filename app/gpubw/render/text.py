@@ -1,0 +1,26 @@
+"""Keep text from outside (host names, device names, paths) from acting as anything but text."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Control characters, which would drive a terminal, are shown as escapes."""
+    return "".join(
+        char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text
+    )
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return output.getvalue()
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet would run a cell that starts like a formula.
+    quote = "'" if value.startswith(("=", "+", "-", "@")) else ""
+    return quote + printable(value)

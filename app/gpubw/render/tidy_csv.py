@@ -1,0 +1,36 @@
+"""results.csv: a row for each result, with the same columns for every benchmark."""
+
+from gpubw.model.result import Member, Result, Run
+from gpubw.model.statistics import summarise
+from gpubw.render.text import csv_text
+
+COLUMNS = (
+    "benchmark", "case", "status", "host", "rank", "device", "device_name", "bus_id",
+    "size_bytes", "counted_bytes", "timer", "parameters", "shape", "cache_affected", "samples",
+    "best_gb_per_s", "median_gb_per_s", "spread", "share_of_peak",
+    "min_seconds", "max_seconds", "mean_seconds", "notes",
+)  # fmt: skip
+
+
+def results_csv(run: Run) -> str:
+    rows = [_row(member, result) for member, results in run.by_member() for result in results]
+    return csv_text([COLUMNS, *([row.get(column) for column in COLUMNS] for row in rows)])
+
+
+def _row(member: Member, result: Result) -> dict[str, object]:
+    row = vars(result) | {
+        "status": result.status.value,
+        "device_name": member.device.name,
+        "timer": result.timer.value,
+        "parameters": " ".join(f"{name}={value}" for name, value in result.parameters.items()),
+        "cache_affected": str(result.cache_affected).lower(),
+        "samples": len(result.seconds),
+        "notes": "; ".join(result.notes),
+    }
+    if summary := summarise(result, member.device):
+        figures = vars(summary) | {
+            "best_gb_per_s": summary.best_bytes_per_second / 1e9,
+            "median_gb_per_s": summary.median_bytes_per_second / 1e9,
+        }
+        row |= {name: f"{value:.6g}" for name, value in figures.items() if value is not None}
+    return row

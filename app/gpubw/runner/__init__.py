@@ -1,0 +1,1 @@
+"""From settings to a saved run: ranks, devices, signals and files."""

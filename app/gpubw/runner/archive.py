@@ -1,0 +1,73 @@
+"""A run's files, kept up to date while it is measured."""
+
+import time
+from pathlib import Path
+
+from gpubw.model.errors import BadInputError
+from gpubw.model.result import Member, Run
+from gpubw.render.stream_csv import device_csv
+from gpubw.render.tidy_csv import results_csv
+from gpubw.runner.request import Outputs
+from gpubw.store import runfile
+from gpubw.store.files import why_not_writable, write_atomically
+
+# Each save rewrites everything. Spacing saves by their own cost keeps the total linear.
+_MIN_SECONDS_BETWEEN_SAVES = 1.0
+_RUN_TIME_PER_SAVE_TIME = 20
+
+
+class Archive:
+    def __init__(self, outputs: Outputs, run: Run) -> None:
+        """Finds out now, before anything is measured, whether the files can be written."""
+        self._outputs = outputs
+        self._next_save = 0.0
+        self.warnings: list[str] = []
+        self.failure: str | None = None
+        self.folder: Path | None = None
+        self.csv_files = [self._csv_file(run, member) for member in run.members if outputs.csv_stem]
+        for file in self.csv_files:
+            if reason := why_not_writable(file):
+                raise BadInputError(f"cannot write {file}: {reason}")
+        if outputs.data_directory is None:
+            return
+        folder = outputs.data_directory / runfile.new_folder_name(run.started, run.hosts[0].name)
+        if reason := why_not_writable(folder):
+            problem = f"cannot save the run in {outputs.data_directory}: {reason}"
+            if outputs.must_save:
+                raise BadInputError(problem)
+            self.warnings.append(f"{problem}; choose a folder with --out or GPUBW_DATA_DIR")
+        else:
+            self.folder = folder
+
+    @property
+    def lost_requested_files(self) -> bool:
+        return self.failure is not None and (self._outputs.must_save or bool(self.csv_files))
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_save
+
+    def save(self, run: Run) -> None:
+        """A full disk is noted in `failure`, not raised: the results can still be printed."""
+        start = time.monotonic()
+        files: dict[Path, bytes] = {}
+        if self.folder:
+            files[self.folder / runfile.FILE_NAME] = runfile.encode(run)
+            files[self.folder / "results.csv"] = results_csv(run).encode()
+        for file, (member, results) in zip(self.csv_files, run.by_member(), strict=False):
+            files[file] = device_csv(member, results, self._outputs.mibibytes).encode()
+        self.failure = None
+        for file, data in files.items():
+            try:
+                file.parent.mkdir(exist_ok=True)
+                write_atomically(file, data)
+            except OSError as error:
+                self.failure = self.failure or f"cannot write {file}: {error.strerror}"
+        end = time.monotonic()
+        pause = max(_MIN_SECONDS_BETWEEN_SAVES, _RUN_TIME_PER_SAVE_TIME * (end - start))
+        self._next_save = end + pause
+
+    def _csv_file(self, run: Run, member: Member) -> Path:
+        # Under a launcher only the rank is unique: device indices repeat from host to host.
+        number = member.rank if run.launcher else member.device.index
+        kind = "gcd" if member.device.is_gpu else "cpu"
+        return Path(f"{self._outputs.csv_stem}_{kind}{number}.csv")

@@ -1,0 +1,141 @@
+"""Form a team from the ranks that mpirun or srun started.
+
+Ranks on one host meet on a Unix socket, which works whatever MPI library is or is not there.
+Only a job that spans hosts needs MPI.
+"""
+
+import os
+import socket
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from gpubw.host.launcher import OPEN_MPI, Launch, peer_credentials
+from gpubw.model.errors import ExitCode, UnavailableError
+from gpubw.runner.stop import Stop
+from gpubw.runner.team import LinkedTeam, Team
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.02
+
+
+class MpiTeam:
+    def __init__(self, world: Any) -> None:
+        self._world = world
+        self.rank = int(world.rank)
+        self.leads = self.rank == 0
+
+    def gather(self, value: T) -> list[T | None]:
+        return list(self._world.gather(value) or ())
+
+    def broadcast(self, value: T) -> T:
+        received: T = self._world.bcast(value)
+        return received
+
+
+@contextmanager
+def join(
+    launch: Launch | None, stop: Stop, patience_seconds: float
+) -> Iterator[tuple[Team, list[str]]]:
+    """The largest team that can be formed, and warnings if that is not the whole job."""
+    if launch is None:
+        yield LinkedTeam(rank=0), []
+        return
+    warnings = []
+    if launch.local_size < launch.size:
+        try:
+            mpi = _start_mpi(launch)
+        except UnavailableError as reason:
+            if launch.rank == 0:
+                warnings.append(f"each host runs, prints and saves on its own, because {reason}")
+        else:
+            with _finalised(mpi):
+                yield MpiTeam(mpi.COMM_WORLD), []
+            return
+    team, missed = _meet_on_this_host(launch, stop, time.monotonic() + patience_seconds)
+    if missed:
+        warnings.append(
+            f"rank {launch.rank} did not meet all ranks on its host within {patience_seconds:g} s, "
+            "so they do not start together and a shared device would go unnoticed"
+        )
+    yield team, warnings
+
+
+def _start_mpi(launch: Launch) -> Any:
+    if launch.mpi_family is None:
+        raise UnavailableError("srun offers no MPI (try --mpi=pmix, or --mpi=pmi2 for MPICH)")
+    try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True, threads=False)
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise UnavailableError(f"mpi4py does not load: {str(error).splitlines()[0]}") from error
+    # Under another family's launcher, MPI_Init can end the process.
+    vendor = MPI.get_vendor()[0]
+    if (vendor == OPEN_MPI) != (launch.mpi_family == OPEN_MPI):
+        raise UnavailableError(f"mpi4py found {vendor}, and the job needs {launch.mpi_family}")
+    MPI.Init()
+    if MPI.COMM_WORLD.size != launch.size:
+        raise UnavailableError(f"{vendor} sees {MPI.COMM_WORLD.size} of {launch.size} ranks")
+    return MPI
+
+
+@contextmanager
+def _finalised(mpi: Any) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        # Only a bug gets here. The other ranks would wait for this one for ever.
+        traceback.print_exc()
+        mpi.COMM_WORLD.Abort(ExitCode.COULD_NOT_RUN)
+    mpi.Finalize()
+
+
+def _meet_on_this_host(launch: Launch, stop: Stop, deadline: float) -> tuple[LinkedTeam, bool]:
+    """The team, and whether any rank is missing from it."""
+    if launch.local_size == 1:
+        return LinkedTeam(launch.rank), False
+    # An abstract address needs no writable folder and vanishes with its process.
+    address = f"\0gpubw-{os.getuid()}-{launch.job}"[:100]
+    if launch.local_rank == 0:
+        followers = _accept(address, launch.local_size - 1, stop, deadline)
+        team = LinkedTeam(launch.rank, followers=followers)
+        team.broadcast("welcome")
+        return team, len(followers) < launch.local_size - 1
+    team = LinkedTeam(launch.rank, leader=_connect(address, stop, deadline))
+    with suppress(UnavailableError):  # The leader gave up just as we arrived.
+        team.broadcast("welcome")
+    return team, team.leads
+
+
+def _accept(address: str, count: int, stop: Stop, deadline: float) -> list[Connection]:
+    followers: list[Connection] = []
+    with socket.socket(socket.AF_UNIX) as listener, suppress(OSError):
+        listener.bind(address)
+        listener.listen(count)
+        listener.settimeout(_POLL_SECONDS)
+        while len(followers) < count and time.monotonic() < deadline and not stop.requested:
+            with suppress(TimeoutError):
+                followers += filter(None, [_if_ours(listener.accept()[0])])
+    return followers
+
+
+def _connect(address: str, stop: Stop, deadline: float) -> Connection | None:
+    while time.monotonic() < deadline and not stop.requested:
+        with socket.socket(socket.AF_UNIX) as end:
+            if end.connect_ex(address) == 0:
+                return _if_ours(end)
+        time.sleep(_POLL_SECONDS)
+    return None
+
+
+def _if_ours(end: socket.socket) -> Connection | None:
+    """Messages are pickles, and any user can reach an abstract address: trust only our own."""
+    with end:
+        _, uid = peer_credentials(end.fileno())
+        return Connection(end.detach()) if uid == os.getuid() else None

@@ -1,0 +1,61 @@
+"""Several GPUs at once with no launcher: a process for each, as under mpirun.
+
+Threads would wait for each other's turn at the GIL, and the wall timer would count that wait.
+"""
+
+import multiprocessing
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+from gpubw.model.errors import GpubwError
+from gpubw.runner.request import StreamRequest
+from gpubw.runner.seats import target_gpus
+from gpubw.runner.stop import Stop
+from gpubw.runner.stream import run_stream
+from gpubw.runner.team import LinkedTeam
+
+_EXIT_SECONDS = 10
+
+
+@contextmanager
+def team_for_gpus(request: StreamRequest) -> Iterator[tuple[StreamRequest, LinkedTeam]]:
+    """This process leads, on the first GPU. Yields its own request and the team."""
+    requests = [
+        replace(request, target=replace(request.target, devices=(gpu.index,)))
+        for gpu in target_gpus(request.target)
+    ] or [request]
+    spawn = multiprocessing.get_context("spawn")  # A GPU runtime does not survive a fork.
+    pipes, helpers = [], []
+    try:
+        for rank, own_request in enumerate(requests[1:], start=1):
+            ours, theirs = spawn.Pipe()
+            helper = spawn.Process(target=_help, args=(own_request, rank, theirs))
+            with _ctrl_c_ignored(), theirs:
+                helper.start()
+            pipes.append(ours)
+            helpers.append(helper)
+        yield requests[0], LinkedTeam(rank=0, followers=pipes)
+    finally:
+        for pipe in pipes:
+            pipe.close()
+        for helper in helpers:
+            helper.join(_EXIT_SECONDS)
+            helper.kill()
+
+
+@contextmanager
+def _ctrl_c_ignored() -> Iterator[None]:
+    """A child inherits this, so Ctrl-C during its imports gives no traceback."""
+    former = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, former)
+
+
+def _help(request: StreamRequest, rank: int, leader: Connection) -> None:
+    with Stop() as stop, suppress(GpubwError):  # The leader has the same error, and reports it.
+        run_stream(request, LinkedTeam(rank, leader=leader), launch=None, stop=stop, observer=None)

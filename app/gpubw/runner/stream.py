@@ -1,0 +1,76 @@
+"""A STREAM run, as every member of a team goes through it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from gpubw.backends.protocols import Device
+from gpubw.host.facts import describe_host
+from gpubw.host.launcher import Launch
+from gpubw.model.result import Member
+from gpubw.runner import seats
+from gpubw.runner.archive import Archive
+from gpubw.runner.lockstep import Leader, Observer, Outcome, iterate
+from gpubw.runner.record import begin_run, storable
+from gpubw.runner.request import StreamRequest
+from gpubw.runner.stop import Stop
+from gpubw.runner.team import Team, exchange, together
+from gpubw.workloads.stream.measurement import StreamMeasurement
+from gpubw.workloads.stream.plan import StreamPlan, plan_stream
+from gpubw.workloads.stream.tally import Tally
+
+
+def run_stream(
+    request: StreamRequest,
+    team: Team,
+    *,
+    launch: Launch | None,
+    stop: Stop,
+    observer: Observer | None,
+    warnings: Sequence[str] = (),
+) -> Outcome | None:
+    """The leader, which needs an observer, gets the outcome.
+
+    A failure before measuring is raised on every member; a later one becomes that member's rows.
+    """
+    target = request.target
+    seat = together(team, lambda: seats.take_seat(target, launch, team.rank))
+    all_seats = exchange(team, seat)
+    sharers = len(seats.sharers(seat, all_seats))
+    with ExitStack() as resources:
+
+        def open_device() -> Device:
+            stop.check()
+            device = seats.open_device(seat, all_seats, target.threads)
+            return resources.enter_context(closing(device))
+
+        device = together(team, open_device)
+        # A step of its own, so that all who share a memory look at it before any of them takes it.
+        plan = together(team, lambda: _plan(request, device, sharers))
+        member = Member(team.rank, seat.host, device.info)
+        warnings = [*warnings, *seats.seat_warnings(seat, all_seats, target), *plan.warnings]
+        introductions = exchange(team, (describe_host(), member, warnings))
+        hosts, members, all_warnings = zip(*introductions, strict=True)
+        run = begin_run(request.command, launch, hosts, members)
+        archive = together(team, lambda: Archive(request.outputs, run) if team.leads else None)
+        measurement = together(team, lambda: StreamMeasurement(device, plan, resources, stop.check))
+        tallies = exchange(team, Tally(member, plan, measurement.shapes, sharers))
+        leader = None
+        if archive and observer:
+            texts = (
+                storable(text) for group in (*all_warnings, archive.warnings) for text in group
+            )
+            run = replace(run, warnings=tuple(dict.fromkeys(texts)))
+            leader = Leader(run, tallies, archive, observer)
+        iterate(measurement, team, stop, leader)
+        return leader.conclude() if leader else None
+
+
+def _plan(request: StreamRequest, device: Device, sharers: int) -> StreamPlan:
+    return plan_stream(
+        request.settings,
+        device.info,
+        free_bytes=device.free_bytes(),
+        sharers=sharers,
+        has_device_timer=device.has_device_timer,
+    )

@@ -1,0 +1,45 @@
+"""run.json: written, read, and given a folder."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from gpubw.model.errors import BadInputError
+from gpubw.model.result import SCHEMA, Run
+
+FILE_NAME = "run.json"
+
+
+@dataclass
+class _Header:
+    schema: int
+
+
+def encode(run: Run) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(run), indent=1) + b"\n"
+
+
+def load(path: Path) -> Run:
+    """Open a run's folder or its run.json."""
+    file = path / FILE_NAME if path.is_dir() else path
+    try:
+        data = file.read_bytes()
+        schema = msgspec.json.decode(data, type=_Header).schema
+        if schema > SCHEMA:
+            raise BadInputError(
+                f"{file} has format {schema}, and this gpubw reads up to {SCHEMA}: upgrade gpubw"
+            )
+        return msgspec.json.decode(data, type=Run)
+    except OSError as error:
+        raise BadInputError(f"cannot read {file}: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInputError(f"{file} is not a gpubw run: {error}") from error
+
+
+def new_folder_name(started: str, host: str) -> str:
+    """Sorts by time. The random end parts runs that start in the same second."""
+    moment = re.sub(r"[-:]", "", started)
+    return f"{moment}-{re.sub(r'[^A-Za-z0-9_.-]', '_', host)}-{secrets.token_hex(3)}"

@@ -1,0 +1,1 @@
+"""Sets up the environment that the shell scripts run in, with the standard library alone."""

@@ -1,0 +1,138 @@
+"""Find the Python that has a profile's packages, creating a virtual environment if none does."""
+
+import fcntl
+import os
+import re
+import sys
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Files in requirements/: those that a Python must satisfy to be used as it is, and those that
+# are added when an environment has to be made anyway.
+_PROFILES = {
+    "run": (["base"], ["mpi"]),
+    "test": (["base", "test"], ["mpi", "test-tools"]),
+}
+_READY_MARK = "gpubw-ready"
+
+
+class SetupError(Exception):
+    pass
+
+
+def python_for(profile: str) -> str | None:
+    """None if the running Python will do."""
+    needed, extras = _PROFILES[profile]
+    satisfied = _is_satisfied(needed)
+    if satisfied and find_spec("cupy"):
+        return None
+    cupy = _cupy_build()
+    if satisfied and not cupy:
+        return None
+    files = [_requirements(name) for name in (*needed, *extras, *cupy)]
+    # Nodes that share a checkout may differ in Python, processor and GPU.
+    identity = b"".join([os.fsencode(sys.base_prefix), *(file.read_bytes() for file in files)])
+    python = f"py{sys.version_info.major}.{sys.version_info.minor}"
+    name = "-".join([profile, python, os.uname().machine, *cupy, f"{zlib.crc32(identity):08x}"])
+    return str(_environment(name, files) / "bin/python")
+
+
+def _requirements(name: str) -> Path:
+    return ROOT / "requirements" / f"{name}.txt"
+
+
+def _is_satisfied(names: list[str]) -> bool:
+    """These files hold only `package>=version` lines, for packages imported by the same name."""
+    wanted = [
+        line.split(">=") for name in names for line in _requirements(name).read_text().split()
+    ]
+    return all(_installed_version(package) >= _numbers(least) for package, least in wanted)
+
+
+def _installed_version(package: str) -> list[int]:
+    # importlib.metadata takes longer to import than --help has to spare.
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        return []
+    records = Path(spec.origin).parent.parent.glob(f"{package}-[0-9]*-info")
+    return max((_numbers(record.name) for record in records), default=[])
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+def _cupy_build() -> list[str]:
+    from bootstrap.drivers import NoWheelError, cupy_build
+
+    try:
+        build = cupy_build()
+    except NoWheelError as reason:
+        print(f"warning: {reason}. Use a Python that has CuPy: GPUBW_PYTHON.", file=sys.stderr)
+        return []
+    return [build] if build else []
+
+
+def _environment(name: str, files: list[Path]) -> Path:
+    chosen = os.environ.get("GPUBW_VENV_DIR")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpubw")
+    homes = [Path(chosen).absolute()] if chosen else [ROOT / ".venv", cache]
+    for home in homes:
+        if os.path.exists(home / name / _READY_MARK):
+            return home / name
+    problems = []
+    for home in homes:
+        try:
+            _create_once(home / name, files)
+        except OSError as error:
+            problems.append(f"{home} ({error.strerror})")
+        else:
+            return home / name
+    raise SetupError(
+        f"cannot create an environment in {' or '.join(problems)}. Name a folder in GPUBW_VENV_DIR."
+    )
+
+
+def _create_once(folder: Path, files: list[Path]) -> None:
+    """Of the ranks that start at once, one installs and the rest wait for it."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if (folder / _READY_MARK).exists():
+            return
+        print(f"Setting up {folder}; this happens once.", file=sys.stderr, flush=True)
+        # --clear discards what an interrupted attempt left.
+        _run(
+            [sys.executable, "-m", "venv", "--clear", str(folder)],
+            lock.fileno(),
+            advice="On Debian and Ubuntu, Python needs the package python3-venv.",
+        )
+        _run(
+            [f"{folder}/bin/python", "-I", "-m", "pip", "install", "--no-input"]
+            + [f"--requirement={file}" for file in files],
+            lock.fileno(),
+            advice="Set-up needs PyPI once. Offline, point GPUBW_PYTHON at a Python that has the "
+            "packages in requirements/.",
+        )
+        (folder / _READY_MARK).touch()
+
+
+def _run(command: list[str], lock: int, advice: str) -> None:
+    import subprocess
+
+    # The child holds the lock too, so that it is not raced if we are killed and it is not.
+    done = subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=[lock],
+        errors="replace",
+        check=False,
+    )
+    if done.returncode != 0:
+        last_lines = "\n  ".join(done.stdout.strip().splitlines()[-4:])
+        raise SetupError(f"set-up failed:\n  {last_lines}\n{advice}")

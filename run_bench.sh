@@ -1,0 +1,19 @@
+#!/bin/sh
+# STREAM, or any gpubw command, from a checkout. hip-stream, cuda-stream and run_babelstream.sh
+# are links to this file.
+set -eu
+root=$(dirname "$(readlink -f "$0")")
+
+case ${0##*/} in
+hip-stream | cuda-stream) module=gpubw.compat.hip_stream ;;
+run_babelstream.sh) module=gpubw.compat.run_babelstream ;;
+*)
+    module=gpubw.cli.main
+    case ${1--} in
+    --version) ;;
+    -*) set -- stream "$@" ;;
+    esac
+    ;;
+esac
+
+exec "${GPUBW_PYTHON:-python3}" "$root/bootstrap/launch.py" run "$module:main" "$0" "$@"
