@@ -1,0 +1,1 @@
+"""Speed, side by side with other tools. Each script takes paths to their ready binaries."""

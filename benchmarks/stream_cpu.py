@@ -1,0 +1,82 @@
+"""STREAM on the CPU beside its peers: python3 -m benchmarks.stream_cpu --openmp BIN --likwid BIN"""
+
+import argparse
+import re
+import statistics
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import Figures, Scoreboard, alternate, babelstream, gpubw, rates, run
+
+# likwid-bench's non-temporal kernels, with the CPU feature that each needs. Its fastest counts.
+LIKWID_KERNELS = {
+    "copy": {"copy_mem_avx": "avx", "copy_mem_avx512": "avx512f"},
+    "triad": {"stream_mem_avx_fma": "fma", "stream_mem_avx512": "avx512f"},
+}
+ARRAYS = {"copy": 2, "triad": 3}
+
+
+def against_openmp(
+    board: Scoreboard, binary: Path, cpus: list[int], elements: int, iterations: int, rounds: int
+) -> None:
+    size = ("-s", elements, "-n", iterations)
+    pinning = {
+        "OMP_NUM_THREADS": str(len(cpus)),
+        "OMP_PROC_BIND": "true",
+        "OMP_PLACES": ",".join(f"{{{cpu}}}" for cpu in cpus),
+    }
+    contenders = {
+        "ours": lambda: rates(gpubw("--backend", "cpu", *size)),
+        "openmp": lambda: babelstream(binary, *size, variables=pinning),
+    }
+    got = alternate(rounds, contenders)
+    board.section("Best iteration, GB/s", "OpenMP")
+    for kernel, rate in got["ours"].items():
+        board.row(kernel, rate, got["openmp"][kernel], least=1.0 if kernel in ARRAYS else 0)
+
+
+def against_likwid(
+    board: Scoreboard, binary: Path, threads: int, elements: int, iterations: int, rounds: int
+) -> None:
+    """likwid-bench repeats one kernel and gives a mean, so we do the same."""
+
+    def ours(kernel: str) -> Figures:
+        saved = gpubw("--backend", "cpu", "-s", elements, "-n", iterations, "-k", kernel)
+        return rates(saved, statistics.fmean)
+
+    def theirs(kernel: str, name: str) -> Figures:
+        kilobytes = elements * 8 * ARRAYS[kernel] // 1000
+        # -W, unlike -w, has each thread first touch its own part.
+        command = [binary, "-t", name, "-i", iterations, "-W", f"N:{kilobytes}kB:{threads}"]
+        return {kernel: float(re.findall(r"MByte/s:\s*(\S+)", run(command).stdout)[0]) / 1e3}
+
+    features = Path("/proc/cpuinfo").read_text().split()
+    board.section("Mean, GB/s", "likwid")
+    for kernel, variants in LIKWID_KERNELS.items():
+        names = [name for name, feature in variants.items() if feature in features]
+        contenders = {name: partial(theirs, kernel, name) for name in names}
+        got = alternate(rounds, {"ours": partial(ours, kernel), **contenders})
+        best = max(names, key=lambda name: got[name][kernel])
+        board.row(f"{kernel} ({best})", got["ours"][kernel], got[best][kernel], least=0.95)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--openmp", type=Path, required=True, help="BabelStream's OpenMP build")
+    parser.add_argument("--likwid", type=Path, required=True, help="likwid-bench")
+    parser.add_argument("--iterations", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    saved = gpubw("--backend", "cpu", "-n", 2, "-k", "copy")
+    device, elements = saved["members"][0]["device"], saved["results"][0]["parameters"]["elements"]
+    cpus = device["cpus"]
+    print(f"{device['name']}, {len(cpus)} threads, {elements} doubles")
+    board = Scoreboard()
+    against_openmp(board, options.openmp, cpus, elements, options.iterations, options.rounds)
+    against_likwid(board, options.likwid, len(cpus), elements, options.iterations, options.rounds)
+    return 1 if board.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
