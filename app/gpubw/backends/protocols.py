@@ -95,8 +95,11 @@ class Device(Protocol):
 
     def read(self, buffer: Buffer, offset_bytes: int, size_bytes: int) -> bytes: ...
 
-    def shapes(self, kernel: Kernel) -> Sequence[str]:
-        """The shapes worth a trial. To callers a shape is only a name."""
+    def shapes(self, kernel: Kernel) -> Sequence[Sequence[str]]:
+        """The shapes worth a trial, in families. To callers a shape is only a name.
+
+        Every kernel has the same number of families, and a run takes all its shapes from one.
+        """
 
     def prepare(self, kernel: Kernel, arrays: StreamArrays, shape: str) -> Operation: ...
 

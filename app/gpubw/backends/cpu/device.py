@@ -86,8 +86,8 @@ class CpuDevice:
     def read(self, buffer: Buffer, offset_bytes: int, size_bytes: int) -> bytes:
         return ctypes.string_at(buffer.address + offset_bytes, size_bytes)
 
-    def shapes(self, kernel: Kernel) -> Sequence[str]:
-        return shapes.candidates(kernel)
+    def shapes(self, kernel: Kernel) -> Sequence[Sequence[str]]:
+        return [shapes.candidates(kernel)]
 
     def prepare(self, kernel: Kernel, arrays: StreamArrays, shape: str) -> Operation:
         source = loops.stream_source(kernel, arrays.precision, shapes.parse(shape))

@@ -65,16 +65,27 @@ class Context:
         threads: int,
         shared_bytes: int = 0,
     ) -> Callable[[], None]:
-        """A launch on our stream with nothing left to do but launch.
+        """A launch on our stream with nothing left to do but launch, while this GPU is current.
 
-        CuPy does not check arguments against the signature, so each is a NumPy scalar of the
+        Nothing checks arguments against the signature, so each is a NumPy scalar of the
         parameter's exact width; a pointer is a uint64.
         """
         self.activate()
-        kernel = self._module(source).get_function(name)
-        return partial(
-            kernel, (blocks,), (threads,), arguments, shared_mem=shared_bytes, stream=self.stream
-        )
+        raw_kernel = self._module(source).get_function(name)
+        # Calling a RawKernel packs its arguments anew, and the wall timer would count those 4 us.
+        # So they are packed once: the address of each, and then each in a word of its own.
+        count = len(arguments)
+        packed = np.zeros(2 * count, np.uint64)
+        packed[:count] = [packed[count + i :].ctypes.data for i in range(count)]
+        packed[count:] = np.frombuffer(b"".join(a.tobytes().ljust(8) for a in arguments), np.uint64)
+        geometry = (blocks, 1, 1, threads, 1, 1, shared_bytes)
+        call = (raw_kernel.kernel.ptr, *geometry, self.stream.ptr, packed.ctypes.data, 0)
+        launch_kernel = self.cupy.cuda.driver.launchKernel
+
+        def launch(_kept_alive: NDArray[np.uint64] = packed) -> None:
+            launch_kernel(*call)
+
+        return launch
 
     def _module(self, source: str) -> Any:
         if source not in self._modules:

@@ -56,7 +56,7 @@ class GpuDevice:
         self._context.download(data, buffer.address + offset_bytes)
         return data.tobytes()
 
-    def shapes(self, kernel: Kernel) -> Sequence[str]:
+    def shapes(self, kernel: Kernel) -> Sequence[Sequence[str]]:
         return shapes.candidates(kernel, self.info.compute_units)
 
     def prepare(self, kernel: Kernel, arrays: StreamArrays, shape: str) -> Operation:

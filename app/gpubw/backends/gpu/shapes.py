@@ -60,19 +60,22 @@ def parse(name: str) -> Shape:
     )
 
 
-def candidates(kernel: Kernel, compute_units: int) -> list[str]:
-    """One list for all vendors: the trial decides, not what we believe about a card."""
+def candidates(kernel: Kernel, compute_units: int) -> list[list[str]]:
+    """Plain shapes, and non-temporal ones. The same for all vendors: the trial decides.
+
+    They are two families because a non-temporal kernel that follows a plain one finds the cache
+    full of lines that it may not evict, which on an H200 costs it a tenth of its rate.
+    """
     if kernel is Kernel.DOT:
         resident = max(MIN_DOT_BLOCKS, 4 * compute_units)
-        tiles = ["512x1", "1024x1", "256x2", "512x2", "1024x2", "256x4", "512x4", "1024x4"]
-        strided = [f"1024x2-b{resident}", f"1024x4-b{resident}", f"256x4-b{4 * resident}"]
-        return [*tiles, *strided, *map(_nontemporal, ["1024x1", "1024x2", "256x4", *strided])]
-    full = ["256x1", "512x1", "1024x1", "256x2", "1024x2", "256x4"]
-    # HBM is fastest with just enough requests in flight to cover its latency, and a full GPU
-    # has more than that.
-    thinned = [f"128x1-s{kib}" for kib in (12, 14, 16, 18, 20, 24, 28)]
-    thinned += [f"256x1-s{kib}" for kib in (28, 32, 40)]
-    return [*full, *thinned, *map(_nontemporal, [*full, "256x1-s16"])]
+        both = ["1024x1", "1024x2", "256x4", f"1024x2-b{resident}", f"256x4-b{4 * resident}"]
+        plain = ["512x1", "512x2", "512x4", "1024x4", "1024x2-b16384", "1024x4-b16384"]
+    else:
+        both = ["256x1", "512x1", "1024x1", "256x2", "256x4", "256x1-s16"]
+        # HBM is fastest with just enough requests in flight to cover its latency. Claiming shared
+        # memory leaves room for fewer blocks and, on NVIDIA, for fewer pending loads in L1.
+        plain = ["128x1", "128x1-s16", "128x1-s20", "256x1-s19", "256x1-s28", "256x1-s40"]
+    return [[*both, *plain], [_nontemporal(name) for name in both]]
 
 
 def _nontemporal(name: str) -> str:

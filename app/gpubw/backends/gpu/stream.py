@@ -1,7 +1,7 @@
 """STREAM kernels bound to their arrays and launch shapes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
@@ -9,17 +9,22 @@ import numpy as np
 
 from gpubw.backends.gpu import shapes
 from gpubw.backends.gpu.context import Context
+from gpubw.backends.gpu.shapes import Shape
 from gpubw.backends.gpu.sources import stream_source
 from gpubw.backends.protocols import Operation, Reduction, StreamArrays
+from gpubw.model.choices import Precision
 from gpubw.model.stream import ARRAY_NAMES, Kernel
 
 # HIP refuses a grid of 2^32 threads, so longer arrays take several launches on both vendors.
 MAX_LAUNCH_ELEMENTS = 2**31
 
+_TAIL_THREADS = 64
 _SUM_BLOCKS = 64
 _SUM_THREADS = 1024
 # More than the additions that a term goes through after its thread's own sum.
 _TREE_DEPTH = 128
+
+_Bind = Callable[..., Callable[[], None]]
 
 
 class StreamKernels:
@@ -30,24 +35,26 @@ class StreamKernels:
 
     def prepare(self, kernel: Kernel, arrays: StreamArrays, shape_name: str) -> Operation:
         shape = shapes.parse(shape_name)
-        bind_any = partial(self._context.bind, stream_source(arrays.precision))
-        bind = partial(
-            bind_any,
-            f"{kernel.value}_{shape.variant}",
-            threads=shape.threads,
-            shared_bytes=shape.shared_kib * 1024,
-        )
-        tile = shape.tile_elements(arrays.precision)
-        if kernel is not Kernel.DOT:
-            return Operation(shape_name, tuple(_map_launches(bind, arrays, tile)))
+        bind = partial(self._context.bind, stream_source(arrays.precision))
+        if kernel is Kernel.DOT:
+            return self._dot(bind, arrays, shape, shape_name)
+        launches = []
+        for first, blocks, piece in _pieces(arrays.elements, shape, arrays.precision):
+            offset_bytes = first * arrays.precision.size_bytes
+            pointers = _words(
+                *(arrays.buffers[name].address + offset_bytes for name in ARRAY_NAMES)
+            )
+            launches.append(_launch(bind, kernel, piece, blocks, pointers))
+        return Operation(shape_name, tuple(launches))
 
+    def _dot(self, bind: _Bind, arrays: StreamArrays, shape: Shape, shape_name: str) -> Operation:
+        tile = shape.tile_elements(arrays.precision)
         blocks = min(math.ceil(arrays.elements / tile), shape.dot_blocks)
         sums = self._sums[: min(math.ceil(blocks / _SUM_THREADS), _SUM_BLOCKS)]
         a, b, partials = arrays.buffers["a"], arrays.buffers["b"], self._partials
-        multiply = bind(
-            _words(a.address, b.address, partials.address, arrays.elements), blocks=blocks
-        )
-        reduce = bind_any(
+        operands = _words(a.address, b.address, partials.address, arrays.elements)
+        multiply = _launch(bind, Kernel.DOT, shape, blocks, operands)
+        reduce = bind(
             "sum_partials",
             _words(partials.address, sums.ctypes.data, blocks),
             blocks=len(sums),
@@ -65,16 +72,27 @@ class StreamKernels:
         return Operation(shape_name, (multiply, reduce), Reduction(read, error))
 
 
-def _map_launches(
-    bind: Callable[..., Callable[[], None]], arrays: StreamArrays, tile: int
-) -> list[Callable[[], None]]:
-    launches = []
-    for first in range(0, arrays.elements, MAX_LAUNCH_ELEMENTS):
-        count = min(MAX_LAUNCH_ELEMENTS, arrays.elements - first)
-        offset_bytes = first * arrays.precision.size_bytes
-        addresses = (arrays.buffers[name].address + offset_bytes for name in ARRAY_NAMES)
-        launches.append(bind(_words(*addresses, count), blocks=math.ceil(count / tile)))
-    return launches
+def _pieces(elements: int, shape: Shape, precision: Precision) -> Iterator[tuple[int, int, Shape]]:
+    """(first element, blocks, shape) for launches of whole tiles that cover the array exactly."""
+    first = 0
+    last_few = elements % _TAIL_THREADS
+    for piece in (shape, Shape(_TAIL_THREADS, vectors=0), Shape(last_few or 1, vectors=0)):
+        tile = piece.tile_elements(precision)
+        while blocks := min(elements - first, MAX_LAUNCH_ELEMENTS) // tile:
+            yield first, blocks, piece
+            first += blocks * tile
+
+
+def _launch(
+    bind: _Bind, kernel: Kernel, shape: Shape, blocks: int, arguments: tuple[np.uint64, ...]
+) -> Callable[[], None]:
+    return bind(
+        f"{kernel.value}_{shape.variant}",
+        arguments,
+        blocks=blocks,
+        threads=shape.threads,
+        shared_bytes=shape.shared_kib * 1024,
+    )
 
 
 def _words(*values: int) -> tuple[np.uint64, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from gpubw.backends.protocols import Device, Operation, StreamArrays
 from gpubw.model.stream import ARRAY_NAMES, Kernel
 from gpubw.timing.sampler import sample
-from gpubw.timing.trial import fastest
+from gpubw.timing.trial import fastest, fastest_sequence
 from gpubw.workloads.stream import expected
 from gpubw.workloads.stream.plan import StreamPlan
 
@@ -39,16 +39,7 @@ class StreamMeasurement:
         self._buffers = {
             name: resources.enter_context(device.allocate(plan.array_bytes)) for name in ARRAY_NAMES
         }
-        arrays = StreamArrays(self._buffers, plan.precision)
-        candidates = {
-            kernel: [device.prepare(kernel, arrays, shape) for shape in self._shapes_to_try(kernel)]
-            for kernel in plan.kernels
-        }
-        self._fill(expected.random_tables(plan.precision, seed=0))
-        self._operations: dict[Kernel, Operation] = {}
-        for kernel, operations in candidates.items():
-            check_stop()
-            self._operations[kernel] = fastest(device.queue, operations)
+        self._operations = dict(zip(plan.kernels, self._choose_shapes(check_stop), strict=True))
         if Kernel.DOT in plan.kernels:
             self._prove_dot_covers_every_element()
         self._refill()
@@ -81,9 +72,25 @@ class StreamMeasurement:
         self.finished = True
         return self._checked_batch()
 
-    def _shapes_to_try(self, kernel: Kernel) -> list[str]:
-        fixed = self._plan.shapes.get(kernel)
-        return [fixed] if fixed else list(self._device.shapes(kernel))
+    def _choose_shapes(self, check_stop: Callable[[], None]) -> list[Operation]:
+        device, plan = self._device, self._plan
+        arrays = StreamArrays(self._buffers, plan.precision)
+        fixed = {
+            kernel: device.prepare(kernel, arrays, plan.shapes[kernel])
+            for kernel in plan.kernels
+            if kernel in plan.shapes
+        }
+        open_kernels = [kernel for kernel in plan.kernels if kernel not in fixed]
+        self._fill(expected.random_tables(plan.precision, seed=0))
+        sequences = []
+        for family in zip(*map(device.shapes, open_kernels), strict=True):
+            chosen = dict(fixed)
+            for kernel, shapes in zip(open_kernels, family, strict=True):
+                check_stop()
+                candidates = [device.prepare(kernel, arrays, shape) for shape in shapes]
+                chosen[kernel] = fastest(device.queue, candidates)
+            sequences.append([chosen[kernel] for kernel in plan.kernels])
+        return fastest_sequence(device.queue, sequences or [list(fixed.values())])
 
     def _fill(self, tables: expected.Tables) -> None:
         self._tables = tables

@@ -49,48 +49,48 @@ __device__ __forceinline__ void store(real* to, Vector vector) {
   else *(bits128*)to = vector.bits;
 }
 
-// ---- Kernels that write an array. A block owns one tile: VECTORS vectors for each thread. ----
+// ---- Kernels that write an array ----
+//
+// A block owns one whole tile and checks no bounds; what is left after the last whole tile goes to
+// launches of its own. No launch covers more than 2^31 elements, so a 32-bit index is enough.
+//
+// These kernels are so short that the instructions ahead of the first load show in the rate. On
+// Hopper, writing blockIdx.x * blockDim.x for blockDim.x * blockIdx.x selects slower ones and
+// costs the reference Copy 3%.
 
 template <class Op>
 __device__ __forceinline__ real* destination(real* a, real* b, real* c) {
   return (int)Op::writes == A ? a : (int)Op::writes == B ? b : c;
 }
 
+// The reference shape, and the tail of every other: one element for each thread.
 template <class Op>
-__device__ __forceinline__ void map_element(real* a, real* b, real* c, index_t i) {
+__device__ __forceinline__ void map_element(real* a, real* b, real* c) {
+  const int i = blockDim.x * blockIdx.x + threadIdx.x;
   destination<Op>(a, b, c)[i] = Op::of(Op::reads & A ? a[i] : 0, Op::reads & B ? b[i] : 0,
                                        Op::reads & C ? c[i] : 0);
 }
 
-// VECTORS == 0 is the reference shape: one element for each thread.
 template <class Op, int VECTORS, bool NONTEMPORAL>
-__device__ __forceinline__ void map(real* a, real* b, real* c, index_t n) {
-  if (VECTORS == 0) {
-    const index_t i = (index_t)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) map_element<Op>(a, b, c, i);
-    return;
-  }
-  const unsigned row = blockDim.x * LANES;
-  const index_t tile = (index_t)blockIdx.x * (row * VECTORS);
-  if (tile + row * VECTORS > n) {
-    for (index_t i = tile + threadIdx.x; i < n; i += blockDim.x) map_element<Op>(a, b, c, i);
-    return;
-  }
+__device__ __forceinline__ void map(real* a, real* b, real* c) {
+  if (VECTORS == 0) return map_element<Op>(a, b, c);
+  const int first = blockDim.x * VECTORS * blockIdx.x + threadIdx.x;
   // All loads come before the first store, so that they are in flight together.
-  const index_t first = tile + threadIdx.x * LANES;
   Vector result[VECTORS ? VECTORS : 1];
 #pragma unroll
   for (int v = 0; v < VECTORS; ++v) {
+    const index_t i = (index_t)(first + v * blockDim.x) * LANES;
     Vector x = {}, y = {}, z = {};
-    if (Op::reads & A) x = load<NONTEMPORAL>(a + first + v * row);
-    if (Op::reads & B) y = load<NONTEMPORAL>(b + first + v * row);
-    if (Op::reads & C) z = load<NONTEMPORAL>(c + first + v * row);
+    if (Op::reads & A) x = load<NONTEMPORAL>(a + i);
+    if (Op::reads & B) y = load<NONTEMPORAL>(b + i);
+    if (Op::reads & C) z = load<NONTEMPORAL>(c + i);
 #pragma unroll
     for (int l = 0; l < LANES; ++l) result[v].lane[l] = Op::of(x.lane[l], y.lane[l], z.lane[l]);
   }
 #pragma unroll
   for (int v = 0; v < VECTORS; ++v)
-    store<NONTEMPORAL>(destination<Op>(a, b, c) + first + v * row, result[v]);
+    store<NONTEMPORAL>(destination<Op>(a, b, c) + (index_t)(first + v * blockDim.x) * LANES,
+                       result[v]);
 }
 
 // ---- Dot: a sum for each block, then sum_partials. Blocks stride over the tiles. ----
@@ -144,10 +144,10 @@ KERNEL sum_partials(const double* partials, double* sums, index_t n) {
   store_block_sum(sum, sums);
 }
 
-// ---- Entry points, named <kernel>_<variant> ----
+// ---- Entry points, named <kernel>_<variant>. VECTORS is 0 for the reference shape. ----
 
 #define MAP_KERNEL(name, Op, VECTORS, NONTEMPORAL) \
-  KERNEL name(real* a, real* b, real* c, index_t n) { map<Op, VECTORS, NONTEMPORAL>(a, b, c, n); }
+  KERNEL name(real* a, real* b, real* c) { map<Op, VECTORS, NONTEMPORAL>(a, b, c); }
 
 #define VARIANT(variant, VECTORS, NONTEMPORAL)                                        \
   MAP_KERNEL(copy_##variant, Copy, VECTORS, NONTEMPORAL)                              \
