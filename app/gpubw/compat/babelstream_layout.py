@@ -21,7 +21,7 @@ class Layout:
     mibibytes: bool = False
 
     def render(self, run: Run) -> str:
-        """A whole block for each rank, in rank order."""
+        """A whole block for each rank."""
         return "".join(self._block(run, member, results) for member, results in run.by_member())
 
     def _block(self, run: Run, member: Member, results: Sequence[Result]) -> str:

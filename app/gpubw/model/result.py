@@ -57,6 +57,8 @@ class Member:
     rank: int
     host: str
     device: DeviceInfo
+    number: int
+    """Unique in the job: the order of output, and the i in NAME_gcd<i>.csv."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ class Archive:
         self.warnings: list[str] = []
         self.failure: str | None = None
         self.folder: Path | None = None
-        self.csv_files = [self._csv_file(run, member) for member in run.members if outputs.csv_stem]
+        self.csv_files = [self._csv_file(member) for member in run.members if outputs.csv_stem]
         for file in self.csv_files:
             if reason := why_not_writable(file):
                 raise BadInputError(f"cannot write {file}: {reason}")
@@ -66,8 +66,6 @@ class Archive:
         pause = max(_MIN_SECONDS_BETWEEN_SAVES, _RUN_TIME_PER_SAVE_TIME * (end - start))
         self._next_save = end + pause
 
-    def _csv_file(self, run: Run, member: Member) -> Path:
-        # Under a launcher only the rank is unique: device indices repeat from host to host.
-        number = member.rank if run.launcher else member.device.index
+    def _csv_file(self, member: Member) -> Path:
         kind = "gcd" if member.device.is_gpu else "cpu"
-        return Path(f"{self._outputs.csv_stem}_{kind}{number}.csv")
+        return Path(f"{self._outputs.csv_stem}_{kind}{member.number}.csv")

@@ -92,8 +92,8 @@ class Leader:
         return Outcome(run, exit_code, saved, archive.failure)
 
     def _snapshot(self, state: RunState) -> Run:
-        by_rank = sorted(self._tallies, key=lambda tally: tally.member.rank)
-        results = tuple(result for tally in by_rank for result in tally.results())
+        in_order = sorted(self._tallies, key=lambda tally: tally.member.number)
+        results = tuple(result for tally in in_order for result in tally.results())
         return replace(self._run, state=state, results=results)
 
 

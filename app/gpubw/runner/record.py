@@ -8,7 +8,7 @@ import numpy
 
 from gpubw import __version__
 from gpubw.host.launcher import Launch
-from gpubw.model.machine import HostInfo
+from gpubw.model.machine import DeviceInfo, HostInfo
 from gpubw.model.result import Member, Run, RunState
 
 
@@ -32,10 +32,17 @@ def begin_run(
             "numpy": numpy.__version__,
         },
         hosts=tuple(hosts_by_name.values()),
-        members=tuple(sorted(members, key=lambda member: member.rank)),
+        members=tuple(sorted(members, key=lambda member: member.number)),
         warnings=(),
         results=(),
     )
+
+
+def member_number(launch: Launch | None, device: DeviceInfo) -> int:
+    if launch is None:
+        return device.index
+    # The local rank picks the GPU, and need not follow the rank; but it repeats from host to host.
+    return launch.local_rank if launch.local_size == launch.size else launch.rank
 
 
 def storable(text: str) -> str:

@@ -11,7 +11,7 @@ from gpubw.model.result import Member
 from gpubw.runner import seats
 from gpubw.runner.archive import Archive
 from gpubw.runner.lockstep import Leader, Observer, Outcome, iterate
-from gpubw.runner.record import begin_run, storable
+from gpubw.runner.record import begin_run, member_number, storable
 from gpubw.runner.request import StreamRequest
 from gpubw.runner.stop import Stop
 from gpubw.runner.team import Team, exchange, together
@@ -47,7 +47,7 @@ def run_stream(
         device = together(team, open_device)
         # A step of its own, so that all who share a memory look at it before any of them takes it.
         plan = together(team, lambda: _plan(request, device, sharers))
-        member = Member(team.rank, seat.host, device.info)
+        member = Member(team.rank, seat.host, device.info, member_number(launch, device.info))
         warnings = [*warnings, *seats.seat_warnings(seat, all_seats, target), *plan.warnings]
         introductions = exchange(team, (describe_host(), member, warnings))
         hosts, members, all_warnings = zip(*introductions, strict=True)
