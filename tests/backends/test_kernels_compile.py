@@ -1,0 +1,74 @@
+"""Every kernel variant builds for both vendors, and the tuned ones move 16 bytes at a time."""
+
+import os
+import re
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpubw.backends.gpu import shapes
+from gpubw.backends.gpu.sources import stream_source, support_source
+from gpubw.model.choices import Precision
+from gpubw.model.stream import Kernel
+from tests.support.shell import ROOT, need
+
+ARCHITECTURES = ["sm_80", "sm_90", "gfx906", "gfx908", "gfx90a", "gfx942"]
+VARIANTS = ["x1", "x2", "x4", "x1_nt", "x2_nt", "x4_nt"]
+
+
+def assembly_by_kernel(source, architecture, folder):
+    output = folder / "kernels"
+    if architecture.startswith("sm_"):
+        found = (
+            f for s in site.getsitepackages() for f in Path(s).glob("nvidia/*/lib/libnvrtc.so*")
+        )
+        library = need(next(found, None), "NVRTC")
+    else:
+        rocm = Path(need(os.environ.get("GPUBW_TEST_ROCM"), "hiprtc: see docs/development.md"))
+        library = rocm / "lib/libhiprtc.so"
+    compiler = [sys.executable, ROOT / "tests/support/compile_kernels.py"]
+    subprocess.run([*compiler, library, architecture, output], input=source.encode(), check=True)
+    if architecture.startswith("sm_"):
+        parts = re.split(r"\.entry (\w+)", output.read_text())
+    else:
+        objdump = next(rocm.glob("**/bin/llvm-objdump"))
+        parts = re.split(r"<(\w+)>:", subprocess.check_output([objdump, "-d", output], text=True))
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def wide_accesses(assembly, verb):
+    ptx = rf"{'ld' if verb == 'load' else 'st'}\.global\S*\.v(?:4\.[fub]32|2\.[fub]64)"
+    return re.findall(rf"(?:{ptx}|global_{verb}_dwordx4).*", assembly)
+
+
+@pytest.mark.parametrize("precision", Precision)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_stream_kernels(architecture, precision, tmp_path):
+    built = assembly_by_kernel(stream_source(precision), architecture, tmp_path)
+    assert "sum_partials" in built
+    for kernel in Kernel:
+        assert not wide_accesses(built[f"{kernel.value}_reference"], "load")
+        for variant in VARIANTS:
+            name = f"{kernel.value}_{variant}"
+            loads, stores = (wide_accesses(built[name], verb) for verb in ("load", "store"))
+            assert len(loads) >= len(kernel.reads) * int(variant[1]), name
+            assert len(stores) == len(kernel.writes) * int(variant[1]), name
+            hinted = {bool(re.search(r"\.cs\.| slc| nt", line)) for line in loads + stores}
+            assert hinted == {variant.endswith("_nt")}, name
+            assert not re.search(r"\.local|scratch_|buffer_store", built[name]), f"{name} spills"
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_support_kernels(architecture, tmp_path):
+    built = assembly_by_kernel(support_source(), architecture, tmp_path)
+    assert {"fill_pattern", "compare_pattern", "wait_at_gate"} <= built.keys()
+
+
+def test_the_trial_uses_only_variants_that_are_compiled_here():
+    names = (
+        name for kernel in Kernel for family in shapes.candidates(kernel, 304) for name in family
+    )
+    assert {shapes.parse(name).variant for name in names} == set(VARIANTS)

@@ -1,0 +1,53 @@
+import signal
+import time
+
+import pytest
+
+from tests.support.shell import finish
+
+LONG = "run_bench.sh -s 8192 -n 1000000 --shape reference -w"
+
+
+def wait_for_a_saved_sample(shell):
+    deadline = time.monotonic() + 60
+    while not shell.saved_runs():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_keeps_every_finished_iteration(shell, name):
+    shell.fake_gpus(fault={"kernel": "mul", "launch": 37, "kind": "signal", "signal": name})
+    done = shell.run(LONG, code=130)
+    [saved] = shell.saved_runs()
+    assert saved["state"] == "interrupted"
+    assert {(row["status"], len(row["seconds"])) for row in saved["results"]} == {("ok", 36)}
+    assert "Triad,37,8192,8," in (shell.folder / "results/results_gcd0.csv").read_text()
+    assert "36 samples" in done.stdout
+
+
+def test_a_signal_during_the_trial_leaves_no_files(shell):
+    shell.fake_gpus(fault={"kernel": "copy", "launch": 1, "kind": "signal", "signal": "SIGINT"})
+    assert "before anything was measured" in shell.run("run_bench.sh -s 8192 -w", code=130).stderr
+    assert shell.names("results/*") == []
+
+
+def test_a_killed_run_leaves_a_whole_file_with_checked_samples(shell):
+    process = shell.start(LONG)
+    wait_for_a_saved_sample(shell)
+    process.kill()
+    finish(process, code=-signal.SIGKILL)
+    [saved] = shell.saved_runs()
+    assert saved["state"] == "running"
+    assert all(len(row["seconds"]) % 25 == 24 for row in saved["results"])
+
+
+def test_stopping_the_first_process_stops_all_gpus(shell):
+    shell.fake_gpus(rates=[1e12, 1e12])
+    process = shell.start(f"{LONG} -d all")
+    wait_for_a_saved_sample(shell)
+    process.terminate()
+    finish(process, code=130)
+    [saved] = shell.saved_runs()
+    assert [row["status"] for row in saved["results"]] == ["ok"] * 10
+    assert len({len(row["seconds"]) for row in saved["results"]}) == 1

@@ -1,0 +1,58 @@
+import json
+import os
+
+import pytest
+
+from gpubw.model.errors import BadInputError
+from gpubw.model.statistics import summarise
+from gpubw.store import runfile
+from gpubw.store.files import write_atomically
+from tests.support.records import result, run
+from tests.support.shell import ROOT
+
+FORMAT_1 = ROOT / "tests/fixtures/format-1/stream"
+
+
+def test_a_run_comes_back_as_it_was_saved(tmp_path):
+    original = run(result(), result(case="dot", notes=("naïve",)))
+    write_atomically(tmp_path / "run.json", runfile.encode(original))
+    assert runfile.load(tmp_path) == runfile.load(tmp_path / "run.json") == original
+
+
+def test_a_run_saved_in_format_1_opens_whole():
+    """Never edit or regenerate the fixture: it stands for the runs that users have kept."""
+    loaded = runfile.load(FORMAT_1)
+    assert json.loads(runfile.encode(loaded)) == json.loads((FORMAT_1 / "run.json").read_text())
+    assert all(summarise(row, loaded.members[0].device) for row in loaded.results)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'{"schema": 2, "results": "anything"}', "upgrade gpubw"),
+        (runfile.encode(run(result()))[:-40], "not a gpubw run"),
+        (b'{"name": "package"}', "not a gpubw run"),
+        (b"\xff\xfe{", "not a gpubw run"),
+    ],
+)
+def test_a_file_that_cannot_be_opened_says_why(tmp_path, content, cause):
+    (tmp_path / "run.json").write_bytes(content)
+    with pytest.raises(BadInputError, match=cause):
+        runfile.load(tmp_path)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "run.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        write_atomically(tmp_path / "run.json", b"new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"run.json": "old"}
+
+
+def test_a_host_name_cannot_steer_the_folder():
+    assert runfile.new_folder_name("2026-01-02T03:04:05Z", "../a b").startswith(
+        "20260102T030405Z-.._a_b-"
+    )
