@@ -8,6 +8,8 @@ from pathlib import Path
 from tests.support.shell import need
 
 SIGNATURES = {"Open MPI": "Open MPI", "MPICH": "HYDRA"}
+# Open MPI wants a remote shell to exist even for local ranks.
+_OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe", "--mca", "plm_rsh_agent", "false"]
 
 
 def find_mpirun(family):
@@ -22,7 +24,7 @@ def find_mpirun(family):
 class Mpirun:
     def __init__(self, family):
         self.family, self.program = family, find_mpirun(family)
-        self.flags = ["--allow-run-as-root", "--oversubscribe"] if family == "Open MPI" else []
+        self.flags = _OPEN_MPI_FLAGS if family == "Open MPI" else []
 
     def __call__(self, ranks):
         return [self.program, *self.flags, "-np", str(ranks)]
