@@ -16,4 +16,9 @@ run_babelstream.sh) module=gpubw.compat.run_babelstream ;;
     ;;
 esac
 
-exec "${GPUBW_PYTHON:-python3}" "$root/bootstrap/launch.py" run "$module:main" "$0" "$@"
+python=${GPUBW_PYTHON:-python3}
+if ! command -v "$python" >/dev/null; then
+    echo "error: cannot find $python. Name a Python 3.10 or later in GPUBW_PYTHON." >&2
+    exit 4
+fi
+exec "$python" "$root/bootstrap/launch.py" run "$module:main" "$0" "$@"

@@ -8,6 +8,8 @@ import zlib
 from importlib.util import find_spec
 from pathlib import Path
 
+from bootstrap import COULD_NOT_RUN
+
 ROOT = Path(__file__).resolve().parent.parent
 
 # Files in requirements/: those that a Python must satisfy to be used as it is, and those that
@@ -16,6 +18,7 @@ _PROFILES = {
     "run": (["base"], ["mpi"]),
     "test": (["base", "test"], ["mpi", "test-tools"]),
 }
+_CUPY_BUILDS = ("cuda12", "cuda13", "rocm5", "rocm7")
 _READY_MARK = "gpubw-ready"
 
 
@@ -23,21 +26,27 @@ class SetupError(Exception):
     pass
 
 
-def python_for(profile: str) -> str | None:
+def python_for(profile: str, *, needs_gpu: bool) -> str | None:
     """None if the running Python will do."""
     needed, extras = _PROFILES[profile]
+    own_cupy = find_spec("cupy")
     satisfied = _is_satisfied(needed)
-    if satisfied and find_spec("cupy"):
+    if satisfied and (own_cupy or not (needs_gpu or os.environ.get("GPUBW_CUPY"))):
         return None
-    cupy = _cupy_build()
+    cupy = [] if own_cupy else _cupy_build()
     if satisfied and not cupy:
         return None
     files = [_requirements(name) for name in (*needed, *extras, *cupy)]
+    # A site's own CuPy may be the only one that fits its driver, so the environment builds on it.
+    inherited = [
+        path for path in sys.path if own_cupy and Path(path).resolve() not in (ROOT, ROOT / "app")
+    ]
     # Nodes that share a checkout may differ in Python, processor and GPU.
-    identity = b"".join([os.fsencode(sys.base_prefix), *(file.read_bytes() for file in files)])
+    identity = repr([sys.base_prefix, inherited, *(file.read_bytes() for file in files)])
     python = f"py{sys.version_info.major}.{sys.version_info.minor}"
-    name = "-".join([profile, python, os.uname().machine, *cupy, f"{zlib.crc32(identity):08x}"])
-    return str(_environment(name, files) / "bin/python")
+    checksum = f"{zlib.crc32(identity.encode()):08x}"
+    name = "-".join([profile, python, os.uname().machine, *cupy, checksum])
+    return str(_environment(name, files, inherited) / "bin/python")
 
 
 def _requirements(name: str) -> Path:
@@ -66,6 +75,10 @@ def _numbers(version: str) -> list[int]:
 
 
 def _cupy_build() -> list[str]:
+    if chosen := os.environ.get("GPUBW_CUPY"):
+        if chosen not in _CUPY_BUILDS:
+            raise SetupError(f"GPUBW_CUPY must be one of {', '.join(_CUPY_BUILDS)}, not {chosen!r}")
+        return [chosen]
     from bootstrap.drivers import NoWheelError, cupy_build
 
     try:
@@ -76,7 +89,7 @@ def _cupy_build() -> list[str]:
     return [build] if build else []
 
 
-def _environment(name: str, files: list[Path]) -> Path:
+def _environment(name: str, files: list[Path], inherited: list[str]) -> Path:
     chosen = os.environ.get("GPUBW_VENV_DIR")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpubw")
     homes = [Path(chosen).absolute()] if chosen else [ROOT / ".venv", cache]
@@ -86,7 +99,7 @@ def _environment(name: str, files: list[Path]) -> Path:
     problems = []
     for home in homes:
         try:
-            _create_once(home / name, files)
+            _create_once(home / name, files, inherited)
         except OSError as error:
             problems.append(f"{home} ({error.strerror})")
         else:
@@ -96,28 +109,43 @@ def _environment(name: str, files: list[Path]) -> Path:
     )
 
 
-def _create_once(folder: Path, files: list[Path]) -> None:
+def _create_once(folder: Path, files: list[Path], inherited: list[str]) -> None:
     """Of the ranks that start at once, one installs and the rest wait for it."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{folder}.lock", "a") as lock:
+        # The lock file grows with each failure, which tells those who waited not to repeat it.
+        failures_before = os.fstat(lock.fileno()).st_size
         fcntl.flock(lock, fcntl.LOCK_EX)
         if (folder / _READY_MARK).exists():
             return
+        if os.fstat(lock.fileno()).st_size > failures_before:
+            raise SetupError("set-up has just failed in another process, which gives the cause")
         print(f"Setting up {folder}; this happens once.", file=sys.stderr, flush=True)
-        # --clear discards what an interrupted attempt left.
-        _run(
-            [sys.executable, "-m", "venv", "--clear", str(folder)],
-            lock.fileno(),
-            advice="On Debian and Ubuntu, Python needs the package python3-venv.",
-        )
-        _run(
-            [f"{folder}/bin/python", "-I", "-m", "pip", "install", "--no-input"]
-            + [f"--requirement={file}" for file in files],
-            lock.fileno(),
-            advice="Set-up needs PyPI once. Offline, point GPUBW_PYTHON at a Python that has the "
-            "packages in requirements/.",
-        )
+        try:
+            _install(folder, files, inherited, lock.fileno())
+        except SetupError as error:
+            # Said before the others wake: a launcher ends the job when the first of them exits.
+            print(f"error: {error}", file=sys.stderr, flush=True)
+            lock.write("failed\n")
+            raise SystemExit(COULD_NOT_RUN) from None
         (folder / _READY_MARK).touch()
+
+
+def _install(folder: Path, files: list[Path], inherited: list[str], lock: int) -> None:
+    # --clear discards what an interrupted attempt left.
+    _run(
+        [sys.executable, "-m", "venv", "--clear", str(folder)],
+        lock,
+        advice="On Debian and Ubuntu, Python needs the package python3-venv.",
+    )
+    packages = next(folder.glob("lib/*/site-packages"))
+    (packages / "inherited.pth").write_text("".join(f"{path}\n" for path in inherited))
+    _run(
+        [f"{folder}/bin/python", "-I", "-m", "pip", "install", "--no-input"]
+        + [f"--requirement={file}" for file in files],
+        lock,
+        advice="Set-up needs PyPI once. For offline nodes, see Set-up in docs/commands.md.",
+    )
 
 
 def _run(command: list[str], lock: int, advice: str) -> None:

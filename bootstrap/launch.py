@@ -11,22 +11,23 @@ import os
 import sys
 
 ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+sys.path[:1] = [os.path.join(ROOT, "app"), ROOT]
+
+from bootstrap import COULD_NOT_RUN, INTERRUPTED  # noqa: E402
+
 OLDEST_PYTHON = (3, 10)
 READY = "ready"
-COULD_NOT_RUN = 4
-INTERRUPTED = 130
 
 
 def main() -> object:
     if sys.version_info < OLDEST_PYTHON:
         return _restart_in_newer_python()
-    sys.path[:1] = [os.path.join(ROOT, "app"), ROOT]
     profile, entry_point, *argv = sys.argv[1:]
     if profile != READY:
         from bootstrap.environment import SetupError, python_for
 
         try:
-            python = python_for(profile)
+            python = python_for(profile, needs_gpu=_needs_gpu(" ".join(argv[1:])))
         except SetupError as error:
             print(f"error: {error}", file=sys.stderr)
             return COULD_NOT_RUN
@@ -37,11 +38,20 @@ def main() -> object:
     return getattr(importlib.import_module(module), function)()
 
 
+def _needs_gpu(arguments: str) -> bool:
+    """Help and CPU runs need not wait for CuPy to be installed."""
+    words = f" {arguments.replace('=', ' ')} "
+    if any(f" {word} " in words for word in ("-h", "--help", "--version", "--backend cpu")):
+        return False
+    return " --backend " in words or os.environ.get("GPUBW_BACKEND") != "cpu"
+
+
 def _restart_in_newer_python() -> int:
     import shutil
     import subprocess
 
-    for minor in range(14, OLDEST_PYTHON[1] - 1, -1):
+    others = [] if os.environ.get("GPUBW_PYTHON") else range(14, OLDEST_PYTHON[1] - 1, -1)
+    for minor in others:
         python = shutil.which(f"python3.{minor}")
         # A version manager's stub is found even when it has no such Python to run.
         if python and subprocess.call([python, "-c", ""], stderr=subprocess.DEVNULL) == 0:

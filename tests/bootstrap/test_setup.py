@@ -94,10 +94,30 @@ def test_eight_ranks_at_once_install_once_and_later_runs_need_no_index(shell, ch
     assert (later.stdout, later.stderr) == (output, "")
 
 
-def test_a_failed_set_up_says_why_and_the_next_one_starts_afresh(shell, checkout):
-    failed = finish(start(shell, checkout, PIP_FIND_LINKS=str(checkout)), code=4)
-    assert "No matching distribution" in failed.stderr
+def test_a_failed_set_up_says_why_once_and_the_next_one_starts_afresh(shell, checkout):
+    ranks = [start(shell, checkout, PIP_FIND_LINKS=str(checkout)) for _ in range(3)]
+    errors = "".join(finish(rank, code=4).stderr for rank in ranks)
+    assert errors.count("No matching distribution") == 1
     assert "Setting up" in finish(start(shell, checkout)).stderr
+
+
+def test_a_python_with_its_own_cupy_keeps_it(shell, checkout, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "site"], check=True)
+    write_tree(next(tmp_path.glob("site/lib/*/site-packages")), {"cupy.py": "print('site CuPy')"})
+    (checkout / "app/gpubw/cli/main.py").write_text("import stand_in, cupy\ndef main(): pass")
+    done = finish(start(shell, checkout, GPUBW_PYTHON=str(tmp_path / "site/bin/python")))
+    assert done.stdout == "site CuPy\n"
+
+
+def test_a_login_node_can_prepare_for_a_driver_that_it_lacks(shell, checkout, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    shell.env["GPUBW_PYTHON"] = str(tmp_path / "bare/bin/python")
+    assert "-rocm7-" in finish(start(shell, checkout, GPUBW_CUPY="rocm7")).stdout
+    assert "'rocm6'" in finish(start(shell, checkout, GPUBW_CUPY="rocm6"), code=4).stderr
+
+
+def test_a_missing_python_is_named(shell, checkout):
+    assert "/no/python" in finish(start(shell, checkout, GPUBW_PYTHON="/no/python"), 4).stderr
 
 
 def test_a_python_that_has_the_packages_is_used_as_it_is(shell, checkout, tmp_path):
