@@ -78,6 +78,8 @@ def test_babelstreams_flags(shell):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        ("--flaot", "'--flaot'"),
+        ("1024", "'1024'"),
         ("-s 0", "array size"),
         ("-s -5", "array size"),
         ("-s huge", "'huge'"),
@@ -111,8 +113,8 @@ def test_bad_input_gets_one_message_and_nothing_is_measured(shell, options, caus
 
 
 def test_a_broken_driver_is_named(shell):
-    shell.fake_gpus(broken="cudaErrorSystemDriverMismatch")
-    done = shell.run(f"{SMALL} --backend cuda", code=4)
+    shell.fake_gpus(broken=803)
+    done = shell.run(SMALL, code=4)
     assert (done.stdout, "cudaErrorSystemDriverMismatch" in done.stderr) == ("", True)
 
 
@@ -121,7 +123,7 @@ def test_wrong_data_gives_no_rate_anywhere_and_replaces_last_nights_csv(shell):
     shell.run(f"{SMALL} -w --no-save")
     shell.fake_gpus(fault={"kernel": "add", "launch": 40, "kind": "flip"})
     done = shell.run("run_bench.sh -s 8192 -w --shape reference", code=3)
-    assert "After iteration 50, a[8191] is" in done.stderr
+    assert "a[8191] is" in done.stderr
     assert done.stdout.count("wrong") == 5
     assert len((shell.folder / "results/results_gcd0.csv").read_text().splitlines()) == 1
     [saved] = shell.saved_runs()
@@ -163,6 +165,24 @@ def test_a_closed_pipe_loses_nothing(shell):
     shell.run(SMALL, stdout=write_end)
     os.close(write_end)
     assert shell.saved_runs()[0]["state"] == "complete"
+
+
+@pytest.mark.parametrize(("redirection", "code"), [(">&-", 0), ("2>&-", 0), (">/dev/full", 4)])
+def test_a_closed_or_full_stream_loses_nothing(shell, redirection, code):
+    wrapper = ["sh", "-c", f'"$@" {redirection}', "wrapper"]
+    shell.run(SMALL, prefix=wrapper, code=code, env={"PYTHONUNBUFFERED": "1"})
+    assert shell.saved_runs()[0]["state"] == "complete"
+
+
+def test_a_name_with_a_slash_is_a_path(shell):
+    shell.run(f"{SMALL} --no-save -o ./here")
+    assert shell.names("*") == ["here_cpu0.csv"]
+
+
+def test_an_address_space_limit_counts_as_a_shortage(shell):
+    limit = ["prlimit", f"--as={2**32}"]
+    done = shell.run(f"{SMALL} -s 200M", prefix=limit, code=2, env={"OPENBLAS_NUM_THREADS": "1"})
+    assert "not enough memory" in done.stderr
 
 
 def test_a_long_run_draws_a_bar_on_a_terminal(shell):

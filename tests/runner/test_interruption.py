@@ -32,6 +32,15 @@ def test_a_signal_during_the_trial_leaves_no_files(shell):
     assert shell.names("results/*") == []
 
 
+def test_a_stop_before_the_first_sample_keeps_the_previous_csv(shell):
+    shell.fake_gpus()
+    shell.run("run_bench.sh -s 8192 -n 2 -w")
+    before = (shell.folder / "results/results_gcd0.csv").read_text()
+    shell.fake_gpus(fault={"kernel": "copy", "launch": 1, "kind": "signal", "signal": "SIGINT"})
+    assert "gcd0" not in shell.run(LONG, code=130).stderr
+    assert (shell.folder / "results/results_gcd0.csv").read_text() == before
+
+
 def test_a_killed_run_leaves_a_whole_file_with_checked_samples(shell):
     process = shell.start(LONG)
     wait_for_a_saved_sample(shell)
@@ -39,7 +48,7 @@ def test_a_killed_run_leaves_a_whole_file_with_checked_samples(shell):
     finish(process, code=-signal.SIGKILL)
     [saved] = shell.saved_runs()
     assert saved["state"] == "running"
-    assert all(len(row["seconds"]) % 25 == 24 for row in saved["results"])
+    assert [row["status"] for row in saved["results"]] == ["ok"] * 5
 
 
 def test_stopping_the_first_process_stops_all_gpus(shell):

@@ -29,6 +29,7 @@ def test_each_rank_takes_its_own_gpu_and_there_is_one_run(shell, mpirun):
     assert (saved["launcher"], saved["warnings"]) == (mpirun.family, [])
     assert shell.names("results/*.csv") == ["results_gcd0.csv", "results_gcd1.csv"]
     assert "Triad,3,8192,8,2e+06," in (shell.folder / "results/results_gcd1.csv").read_text()
+    assert "\x1b" not in done.stdout
     assert done.stdout.index("rank 0") < done.stdout.index("1000.0") < done.stdout.index("rank 1")
 
 
@@ -65,7 +66,9 @@ def test_the_old_script_prints_whole_blocks_in_gpu_order(shell, mpirun):
     assert shell.names("*") == [f"results_gcd{i}.csv" for i in range(4)]
 
 
-@pytest.mark.parametrize(("option", "cause"), [("-d 0", "-d cannot be used"), ("-s 0", "size")])
+@pytest.mark.parametrize(
+    ("option", "cause"), [("-d 0", "-d cannot be used"), ("-s 0", "size"), ("-x", "-x")]
+)
 def test_bad_input_is_reported_once(shell, mpirun, option, cause):
     done = shell.run(f"{SMALL} {option}", prefix=mpirun(2), code=2)
     [message] = [line for line in done.stderr.splitlines() if line.startswith("error:")]
@@ -131,6 +134,11 @@ def test_a_rank_outlives_its_leader_only_to_say_so(shell):
     leader, follower = srun(shell, SMALL, [[0, 1]])
     finish(leader, code=9)
     assert "lost the leading process" in finish(follower, code=4).stderr
+
+
+def test_hip_stream_complains_once(shell):
+    ranks = [finish(process, code=1) for process in srun(shell, "hip-stream -n 1", [[0, 1]])]
+    assert [rank.stderr for rank in ranks] == ["Number of times must be 2 or more\n", ""]
 
 
 def test_hip_stream_with_a_device_stays_independent_under_a_launcher(shell):

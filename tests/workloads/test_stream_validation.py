@@ -106,6 +106,15 @@ def test_a_kernel_that_does_nothing_once_in_mid_run_is_caught(device, precision,
     assert_all_wrong(measure(device, precision, 100))
 
 
+def test_slow_iterations_are_checked_and_released_early(device, monkeypatch):
+    monkeypatch.setattr("gpubw.workloads.stream.measurement.SECONDS_BETWEEN_CHECKS", 0)
+    plan = StreamPlan(99, 100, Precision.DOUBLE, (Kernel.ADD,), Timer.WALL, REFERENCE, False, ())
+    with ExitStack() as resources:
+        measurement = StreamMeasurement(device, plan, resources, check_stop=lambda: None)
+        assert measurement.iterate() is None
+        assert len(measurement.iterate().seconds[Kernel.ADD]) == 2
+
+
 def without_last_element(prepare, arrays):
     size = arrays.buffers["a"].size_bytes - arrays.precision.size_bytes
     shorter = {name: Buffer(buffer.address, size) for name, buffer in arrays.buffers.items()}

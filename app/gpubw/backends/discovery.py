@@ -7,7 +7,7 @@ from pathlib import Path
 from gpubw.host import pci, sysfs
 from gpubw.host.facts import VISIBILITY_VARIABLES
 from gpubw.model.choices import Backend
-from gpubw.model.errors import UnavailableError
+from gpubw.model.errors import BrokenDriverError, UnavailableError
 from gpubw.model.machine import DeviceInfo
 
 _HOW_TO_GET_ONE = {
@@ -27,7 +27,8 @@ def find_gpus(backend: Backend, *, required: bool, root: Path = sysfs.ROOT) -> l
     except UnavailableError as error:
         # A broken driver must not turn into a CPU figure.
         seen = _signs_of_a_gpu(root)
-        if backend is Backend.AUTO and not required and not seen:
+        expected = required or seen or isinstance(error, BrokenDriverError)
+        if backend is Backend.AUTO and not expected:
             return []
         raise UnavailableError(_explain(str(error), backend, seen)) from error
 
@@ -47,6 +48,9 @@ def _signs_of_a_gpu(root: Path) -> dict[Backend, str]:
     signs = {gpu.backend: f"a GPU at PCI address {gpu.bus_id}" for gpu in pci.compute_gpus(root)}
     if (root / "dev/nvidiactl").exists():  # Sandboxes hide the PCI bus.
         signs.setdefault(Backend.CUDA, "an NVIDIA driver at /dev/nvidiactl")
+    # Integrated graphics has this file too, but then nobody installs CuPy for it.
+    if (root / "dev/kfd").exists() and importlib.util.find_spec("cupy"):
+        signs.setdefault(Backend.ROCM, "an AMD driver at /dev/kfd")
     return signs
 
 

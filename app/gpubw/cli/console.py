@@ -1,5 +1,6 @@
 """Everything that reaches stdout and stderr."""
 
+import io
 import os
 import sys
 import time
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.1
+
+
+def open_closed_streams() -> None:
+    """`>&-` and `2>&-` mean that nobody is listening, not that the run should fail."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
 
 
 def show(text: str) -> None:
@@ -39,13 +47,15 @@ def tell(message: str) -> None:
 def as_text(renderables: Iterable["RenderableType"]) -> str:
     """Rich output as `show` should print it: in colour only on a terminal."""
     from rich.console import Console
-    from rich.text import Text
 
-    console = Console(width=None if sys.stdout.isatty() else 200)
-    with console.capture() as capture:
-        for renderable in renderables:
-            console.print(renderable, soft_wrap=isinstance(renderable, Text))
-    return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+    # Open MPI gives its ranks a terminal even when the job's output goes to a file.
+    in_colour = sys.stdout.isatty() and "OMPI_COMM_WORLD_SIZE" not in os.environ
+    # Wider than any table: a narrow terminal should wrap lines, not lose digits or columns.
+    text = io.StringIO()
+    console = Console(file=text, force_terminal=in_colour, width=1000)
+    for renderable in renderables:
+        console.print(renderable)
+    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
 
 
 class ConsoleObserver:
@@ -75,6 +85,7 @@ class ConsoleObserver:
             self._bar = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)
             self._bar.add_task("Measuring", total=total)
             self._bar.start()
+            self._bar.console.show_cursor()  # Or Ctrl-Z and SIGKILL would leave it hidden.
         self._bar.update(self._bar.task_ids[0], completed=done, refresh=True)
 
     def close(self) -> None:

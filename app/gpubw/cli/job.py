@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gpubw.cli.console import tell
+from gpubw.cli.console import open_closed_streams, tell
 from gpubw.model.errors import BadInputError, ExitCode, GpubwError
 from gpubw.model.result import Run
 from gpubw.runner.request import StreamRequest
@@ -29,6 +29,7 @@ class ErrorStyle:
 
     def guard(self, body: Callable[[], int]) -> int:
         """The body's exit code, or that of its failure."""
+        open_closed_streams()
         try:
             return body()
         except GpubwError as error:

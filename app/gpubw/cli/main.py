@@ -15,7 +15,9 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
 )
-app.command(epilog=stream.EXAMPLES)(stream.stream)
+# A measuring command rejects unknown words itself, once for all ranks.
+_KEEP_UNKNOWN = {"allow_extra_args": True, "ignore_unknown_options": True}
+app.command(epilog=stream.EXAMPLES, context_settings=_KEEP_UNKNOWN)(stream.stream)
 
 
 def _print_version(wanted: bool) -> None:

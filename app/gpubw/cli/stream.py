@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 EXAMPLES = """\b
 Examples:
@@ -15,6 +15,7 @@ Examples:
 
 # fmt: off
 def stream(
+    context: Context,
     size: Annotated[str | None, Option(
         "-s", "--arraysize", metavar="N",
         help="Elements in each array: 268435456, 2**28 or 256M. Default: that on a GPU; "
@@ -75,6 +76,7 @@ def stream(
 ) -> None:
     """Measure the bandwidth of a device's own memory with the STREAM kernels."""
     options = locals().copy()
+    options["unknown"] = tuple(options.pop("context").args)
     from gpubw.cli.stream_job import StreamOptions, run
 
     raise Exit(run(StreamOptions(**options)))

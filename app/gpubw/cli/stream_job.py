@@ -42,6 +42,7 @@ class StreamOptions:
     csv: bool
     json: bool
     mibibytes: bool
+    unknown: tuple[str, ...]
 
 
 def run(options: StreamOptions) -> int:
@@ -59,6 +60,8 @@ def _measure(options: StreamOptions) -> int:
 
 
 def _job(options: StreamOptions, launch: launcher.Launch | None) -> Job:
+    if options.unknown:
+        raise BadInputError(f"unknown option or argument {options.unknown[0]!r} (try --help)")
     if options.csv and options.json:
         raise BadInputError("give --csv or --json, not both: each takes over stdout")
     settings = StreamSettings(

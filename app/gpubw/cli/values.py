@@ -90,7 +90,9 @@ def data_directory(flag: str | None = None) -> Path:
 def csv_stem(name: str | None, folder: Path) -> Path:
     if name is not None and os.path.basename(name) in ("", ".", ".."):
         raise BadInputError(f"-o needs the start of a file name, such as results, not {name!r}")
-    return folder / os.path.expanduser(name or "results")
+    if name and os.sep in name:
+        return Path(os.path.expanduser(name))
+    return folder / (name or "results")
 
 
 def command_line(program: str) -> tuple[str, ...]:

@@ -3,8 +3,8 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from gpubw.cli import values
 from gpubw.cli.console import show
@@ -92,7 +92,8 @@ def _number(text: str, least: int, complaint: str) -> int:
     return number
 
 
-def _job(arguments: Arguments) -> Job:
+def _job() -> Job:
+    arguments = parse(sys.argv[1:])
     devices = None if arguments.device is None else (arguments.device,)
     return reference_job(
         os.path.basename(sys.argv[0]),
@@ -104,7 +105,9 @@ def _job(arguments: Arguments) -> Job:
 
 
 def _run() -> int:
-    arguments = parse(sys.argv[1:])
+    arguments = Arguments()
+    with suppress(BadInputError):  # The job reads them again, and complains once for all ranks.
+        arguments = parse(sys.argv[1:])
     if arguments.action == "help":
         show(_HELP.format(program=sys.argv[0]))
         return ExitCode.OK
@@ -117,7 +120,7 @@ def _run() -> int:
         return ExitCode.OK
     # Site scripts start one copy for each rank and pass it --device. Such copies stay independent.
     launch = launcher.detect() if arguments.device is None else None
-    return run_job(partial(_job, arguments), launch, ERROR_STYLE)
+    return run_job(_job, launch, ERROR_STYLE)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """How much memory and processor time this process may really use, cgroups included."""
 
+import resource
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +20,9 @@ def free_memory_bytes(root: Path = sysfs.ROOT) -> int:
             usage = dict(line.split() for line in sysfs.read(group / "memory.stat").splitlines())
             held = sum(int(usage.get(key, 0)) for key in _unreclaimable(usage))
             free = min(free, int(limit) - held)
+    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if address_space != resource.RLIM_INFINITY:
+        free = min(free, address_space - sysfs.read_kib_field(root / "proc/self/status", "VmSize"))
     return max(free, 0)
 
 

@@ -27,6 +27,10 @@ class UnavailableError(GpubwError):
     """The request is fine, but a device, driver or rank is missing, busy or failing."""
 
 
+class BrokenDriverError(UnavailableError):
+    """A GPU driver answered, and with something other than "no device"."""
+
+
 class StoppedError(GpubwError):
     """A signal came before there was anything to keep."""
 

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from gpubw.model.errors import BadInputError
-from gpubw.model.result import Member, Run
+from gpubw.model.result import Member, Run, Status
 from gpubw.render.stream_csv import device_csv
 from gpubw.render.tidy_csv import results_csv
 from gpubw.runner.request import Outputs
@@ -23,9 +23,10 @@ class Archive:
         self._next_save = 0.0
         self.warnings: list[str] = []
         self.failure: str | None = None
-        self.folder: Path | None = None
-        self.csv_files = [self._csv_file(member) for member in run.members if outputs.csv_stem]
-        for file in self.csv_files:
+        self.saved: tuple[Path, ...] = ()
+        self._folder: Path | None = None
+        self._csv_files = [self._csv_file(member) for member in run.members if outputs.csv_stem]
+        for file in self._csv_files:
             if reason := why_not_writable(file):
                 raise BadInputError(f"cannot write {file}: {reason}")
         if outputs.data_directory is None:
@@ -37,11 +38,11 @@ class Archive:
                 raise BadInputError(problem)
             self.warnings.append(f"{problem}; choose a folder with --out or GPUBW_DATA_DIR")
         else:
-            self.folder = folder
+            self._folder = folder
 
     @property
     def lost_requested_files(self) -> bool:
-        return self.failure is not None and (self._outputs.must_save or bool(self.csv_files))
+        return self.failure is not None and (self._outputs.must_save or bool(self._csv_files))
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_save
@@ -50,12 +51,15 @@ class Archive:
         """A full disk is noted in `failure`, not raised: the results can still be printed."""
         start = time.monotonic()
         files: dict[Path, bytes] = {}
-        if self.folder:
-            files[self.folder / runfile.FILE_NAME] = runfile.encode(run)
-            files[self.folder / "results.csv"] = results_csv(run).encode()
-        for file, (member, results) in zip(self.csv_files, run.by_member(), strict=False):
-            files[file] = device_csv(member, results, self._outputs.mibibytes).encode()
+        if self._folder:
+            files[self._folder / runfile.FILE_NAME] = runfile.encode(run)
+            files[self._folder / "results.csv"] = results_csv(run).encode()
+        for file, (member, results) in zip(self._csv_files, run.by_member(), strict=False):
+            # A device that was stopped before its first sample has no news to replace a file with.
+            if any(result.status is not Status.SKIPPED for result in results):
+                files[file] = device_csv(member, results, self._outputs.mibibytes).encode()
         self.failure = None
+        self.saved = (*filter(None, [self._folder]), *filter(files.get, self._csv_files))
         for file, data in files.items():
             try:
                 file.parent.mkdir(exist_ok=True)

@@ -88,8 +88,7 @@ class Leader:
         exit_code = run.exit_code
         if archive.lost_requested_files and exit_code is not ExitCode.WRONG_DATA:
             exit_code = ExitCode.COULD_NOT_RUN
-        saved = () if archive.failure else (*filter(None, [archive.folder]), *archive.csv_files)
-        return Outcome(run, exit_code, saved, archive.failure)
+        return Outcome(run, exit_code, () if archive.failure else archive.saved, archive.failure)
 
     def _snapshot(self, state: RunState) -> Run:
         in_order = sorted(self._tallies, key=lambda tally: tally.member.number)

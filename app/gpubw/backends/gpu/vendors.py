@@ -5,10 +5,12 @@ from typing import Any
 from gpubw.backends.gpu.loader import driver_call, load_cupy
 from gpubw.host import pci
 from gpubw.model.choices import Backend
-from gpubw.model.errors import UnavailableError
+from gpubw.model.errors import BrokenDriverError, UnavailableError
 from gpubw.model.machine import DeviceInfo
 
 _MIB = 2**20
+_INSUFFICIENT_DRIVER = 35
+_NO_DEVICE = (100, 101)  # No device; invalid device.
 
 # By prefix of the architecture: memory transfers for each tick of the clock that HIP reports,
 # and the Infinity Cache, which l2CacheSize leaves out. HBM2 moves two words a tick; an MI300X
@@ -32,10 +34,14 @@ def installed_backend() -> Backend:
 
 def count_gpus() -> int:
     """At least 1, or the reason why not. cupy.cuda.is_available() would hide that reason."""
+    runtime = load_cupy().cuda.runtime
     try:
-        count = int(load_cupy().cuda.runtime.getDeviceCount())
-    except RuntimeError as error:
-        raise UnavailableError(f"the GPU runtime says: {error}") from error
+        count = int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        # CUDA has one status for a driver that is too old and for none at all.
+        no_driver = error.status == _INSUFFICIENT_DRIVER and runtime.driverGetVersion() == 0
+        kind = UnavailableError if no_driver or error.status in _NO_DEVICE else BrokenDriverError
+        raise kind(f"the GPU runtime says: {error}") from error
     if count == 0:
         raise UnavailableError("the GPU runtime shows no device")
     return count

@@ -1,5 +1,6 @@
 """Run STREAM on one device, and let no sample out before its data has been checked."""
 
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -16,6 +17,10 @@ from gpubw.workloads.stream.plan import StreamPlan
 # Values grow at most 2.5-fold in an iteration. Refilling this often keeps them, and Dot's sum,
 # far from overflow in single precision, where infinity would equal infinity.
 ITERATIONS_PER_FILL = 25
+# Slow iterations are checked sooner, so that a killed run has something saved: mpirun leaves no
+# time between SIGTERM and SIGKILL to do it then. The checks take at most a tenth of the run.
+SECONDS_BETWEEN_CHECKS = 1.0
+_RUN_TIME_PER_CHECK_TIME = 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class StreamMeasurement:
         if Kernel.DOT in plan.kernels:
             self._prove_dot_covers_every_element()
         self._refill()
+        self._next_check = time.monotonic() + SECONDS_BETWEEN_CHECKS
 
     @property
     def shapes(self) -> dict[Kernel, str]:
@@ -60,11 +66,17 @@ class StreamMeasurement:
         self.iterations_done += 1
         if self.iterations_done == self._plan.iterations:
             return self.finish()
-        if self.iterations_done % ITERATIONS_PER_FILL:
+        start = time.monotonic()
+        refill_is_due = self.iterations_done % ITERATIONS_PER_FILL == 0
+        if not refill_is_due and (start < self._next_check or self.iterations_done < 2):
             return None
         batch = self._checked_batch()
+        end = time.monotonic()
+        self._next_check = end + max(
+            SECONDS_BETWEEN_CHECKS, _RUN_TIME_PER_CHECK_TIME * (end - start)
+        )
         self.finished = len(batch.faults) == len(operations)
-        if not self.finished:
+        if refill_is_due and not self.finished:
             self._refill()
         return batch
 

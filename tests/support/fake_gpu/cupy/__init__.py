@@ -7,7 +7,7 @@ FAKE_GPUS is JSON with these keys, all optional:
   rates       bytes a second, for each GPU
   hip         behave as CuPy 13.3 on ROCm, with this gcnArchName
   memory      bytes on each GPU;  taken: bytes that other processes hold
-  broken      getDeviceCount fails with this text
+  broken      getDeviceCount fails with this status;  driver: its version, 0 for none
   penalties   {"<variant>/<threads>/<shared bytes>": factor on the time}; "default" for the rest
   fault       {"gpu": n, "kernel": name, "launch": n, "kind": "flip" | "error" | "exit" | "signal"}
 """
@@ -188,9 +188,16 @@ def memcpy_async(target, source, size, kind, stream):
     state.streams[stream].enqueue(copy)
 
 
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        names = {35: "InsufficientDriver", 100: "NoDevice", 803: "SystemDriverMismatch"}
+        super().__init__(f"cudaError{names[status]}")
+        self.status = status
+
+
 def get_device_count():
     if "broken" in CONFIG or not GPUS:
-        raise RuntimeError(CONFIG.get("broken", "cudaErrorNoDevice: no CUDA-capable device"))
+        raise CUDARuntimeError(CONFIG.get("broken", 100))
     return len(GPUS)
 
 
@@ -221,6 +228,7 @@ cuda = SimpleNamespace(
     get_elapsed_time=get_elapsed_time,
     driver=SimpleNamespace(launchKernel=launch_kernel),
     runtime=SimpleNamespace(
+        CUDARuntimeError=CUDARuntimeError,
         is_hip=bool(HIP),
         hostAllocMapped=2,
         memcpyHostToDevice=1,
@@ -228,7 +236,7 @@ cuda = SimpleNamespace(
         getDeviceCount=get_device_count,
         getDeviceProperties=get_device_properties,
         deviceGetPCIBusId=lambda index: f"0000:{0xA0 + GPUS[index].number:02X}:00.0",
-        driverGetVersion=lambda: 50013601 if HIP else 13000,
+        driverGetVersion=lambda: CONFIG.get("driver", 50013601 if HIP else 13000),
         runtimeGetVersion=lambda: 50013601 if HIP else 13000,
         setDevice=set_device,
         memGetInfo=lambda: (free_bytes(), MEMORY),
