@@ -37,9 +37,11 @@ def against_openmp(
 
 
 def against_likwid(
-    board: Scoreboard, binary: Path, threads: int, elements: int, iterations: int, rounds: int
+    board: Scoreboard, binary: Path, cpus: list[int], elements: int, iterations: int, rounds: int
 ) -> None:
     """likwid-bench repeats one kernel and gives a mean, so we do the same."""
+
+    threads_per_core = run(["lscpu", "--parse=CORE"]).stdout.splitlines().count("0")
 
     def ours(kernel: str) -> Figures:
         saved = gpubw("--backend", "cpu", "-s", elements, "-n", iterations, "-k", kernel)
@@ -48,8 +50,12 @@ def against_likwid(
     def theirs(kernel: str, name: str) -> Figures:
         kilobytes = elements * 8 * ARRAYS[kernel] // 1000
         # -W, unlike -w, has each thread first touch its own part.
-        command = [binary, "-t", name, "-i", iterations, "-W", f"N:{kilobytes}kB:{threads}"]
-        return {kernel: float(re.findall(r"MByte/s:\s*(\S+)", run(command).stdout)[0]) / 1e3}
+        group = f"N:{kilobytes}kB:{len(cpus)}:1:{threads_per_core}"
+        output = run([binary, "-t", name, "-i", iterations, "-W", group]).stdout
+        used = sorted(map(int, re.findall(r"Thread \d+ running on hwthread (\d+)", output)))
+        if used != sorted(cpus):
+            sys.exit(f"likwid-bench ran on CPUs {used}, and gpubw on {cpus}")
+        return {kernel: float(re.findall(r"MByte/s:\s*(\S+)", output)[0]) / 1e3}
 
     features = Path("/proc/cpuinfo").read_text().split()
     board.section("Mean, GB/s", "likwid")
@@ -74,7 +80,7 @@ def main() -> int:
     print(f"{device['name']}, {len(cpus)} threads, {elements} doubles")
     board = Scoreboard()
     against_openmp(board, options.openmp, cpus, elements, options.iterations, options.rounds)
-    against_likwid(board, options.likwid, len(cpus), elements, options.iterations, options.rounds)
+    against_likwid(board, options.likwid, cpus, elements, options.iterations, options.rounds)
     return 1 if board.missed else 0
 
 

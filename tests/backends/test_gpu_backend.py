@@ -44,6 +44,14 @@ def test_the_reference_shape_is_one_element_for_each_of_1024_threads(fake_cupy):
     assert grids[:2] == [("copy_reference", 512, 1024), ("dot_reference", 256, 1024)]
 
 
+def test_device_timed_work_is_queued_behind_a_closed_gate(fake_cupy):
+    cupy = fake_cupy()
+    with closing(GpuDevice(0)) as device, device.queue.held():
+        [gate] = cupy.state.log
+        flags = [block for owner, block in cupy.state.allocations.values() if len(block) == 4]
+        assert (gate.name, [flag.any() for flag in flags]) == ("wait_at_gate", [False])
+
+
 @given(
     st.integers(1, 2**36),
     st.sampled_from(["reference", "64x1", "256x2", "1024x4"]),

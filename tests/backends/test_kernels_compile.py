@@ -61,7 +61,7 @@ def test_stream_kernels(architecture, precision, tmp_path):
             assert not re.search(r"\.local|scratch_|buffer_store", built[name]), f"{name} spills"
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "gfx1100"])
 def test_support_kernels(architecture, tmp_path):
     built = assembly_by_kernel(support_source(), architecture, tmp_path)
     assert {"fill_pattern", "compare_pattern", "wait_at_gate"} <= built.keys()

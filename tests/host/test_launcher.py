@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from gpubw.host.launcher import Launch, detect
@@ -37,6 +39,17 @@ def test_srun(extra, family):
 
 def test_mpirun_inside_a_slurm_job_is_believed_over_slurm():
     assert detect(SRUN | OPEN_MPI) == Launch("Open MPI", 9, 16, 1, 8, "job42", "Open MPI")
+
+
+@pytest.mark.parametrize(
+    ("terminal", "task", "alone"),
+    [(True, 1, True), (False, 1, False), (True, os.getpid(), False)],
+    ids=["typed", "nested srun", "the task itself"],
+)
+def test_only_a_command_typed_in_an_srun_shell_is_alone(monkeypatch, terminal, task, alone):
+    monkeypatch.setattr(os, "isatty", lambda descriptor: terminal)
+    launch = detect(SRUN | {"SLURM_PTY_PORT": "40000", "SLURM_TASK_PID": str(task)})
+    assert (launch is None) == alone
 
 
 def test_a_garbled_variable_is_named():

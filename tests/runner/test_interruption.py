@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.support.mpi import SIGNATURES, Mpirun
 from tests.support.shell import finish
 
 LONG = "run_bench.sh -s 8192 -n 1000000 --shape reference -w"
@@ -17,7 +18,7 @@ def wait_for_a_saved_sample(shell):
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_a_signal_keeps_every_finished_iteration(shell, name):
-    shell.fake_gpus(fault={"kernel": "mul", "launch": 37, "kind": "signal", "signal": name})
+    shell.fake_gpus(fault={"kernel": "mul", "launch": 38, "kind": "signal", "signal": name})
     done = shell.run(LONG, code=130)
     [saved] = shell.saved_runs()
     assert saved["state"] == "interrupted"
@@ -60,3 +61,24 @@ def test_stopping_the_first_process_stops_all_gpus(shell):
     [saved] = shell.saved_runs()
     assert [row["status"] for row in saved["results"]] == ["ok"] * 10
     assert len({len(row["seconds"]) for row in saved["results"]}) == 1
+
+
+@pytest.mark.parametrize("family", SIGNATURES)
+def test_stopping_mpirun_keeps_what_was_checked(shell, family):
+    process = shell.start(LONG, prefix=Mpirun(family)(2))
+    wait_for_a_saved_sample(shell)
+    process.terminate()
+    finish(process, code=None)
+    assert [row["status"] for row in shell.saved_runs()[0]["results"]] == ["ok"] * 10
+
+
+@pytest.mark.parametrize(("hang_seconds", "signals"), [(1, 1), (1000, 2)])
+def test_a_hung_gpu_can_be_stopped_and_the_last_save_stays(shell, hang_seconds, signals):
+    shell.fake_gpus(fault={"kernel": "mul", "launch": 40, "kind": "hang"})
+    process = shell.start(LONG, env={"GPUBW_HANG_SECONDS": str(hang_seconds)})
+    assert process.stderr.readline() == "hanging\n"
+    for _ in range(signals):
+        process.terminate()
+        time.sleep(1.2)
+    assert "still working" in finish(process, code=130).stderr
+    assert {row["status"] for row in shell.saved_runs()[0]["results"]} == {"ok"}

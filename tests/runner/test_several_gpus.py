@@ -30,11 +30,13 @@ def test_a_list_of_gpus_names_files_by_device(shell):
         (1, "flip", "wrong", 3, "Validation failed"),
         (0, "error", "error", 4, "uncorrectable ECC"),
         (2, "exit", "error", 4, "ended unexpectedly"),
+        (1, "hang", "error", 4, "hung"),
     ],
 )
 def test_one_faulty_gpu_is_named_and_the_others_finish(shell, gpu, kind, status, code, cause):
     shell.fake_gpus(rates=RATES, fault={"gpu": gpu, "kernel": "triad", "launch": 3, "kind": kind})
-    [message] = [line for line in shell.run(ALL, code=code).stderr.splitlines() if cause in line]
+    done = shell.run(ALL, code=code, env={"GPUBW_HANG_SECONDS": "3"})
+    [message] = [line for line in done.stderr.splitlines() if cause in line]
     assert f"[gpu{gpu}," in message
     for row in shell.saved_runs()[0]["results"]:
         wanted = (status, 0) if row["device"] == f"gpu{gpu}" else ("ok", 29)

@@ -14,7 +14,8 @@ if architecture.startswith("sm_"):
         ctypes.CDLL(str(builtins))
     prefix, product, options = "nvrtc", "PTX", [f"-arch={architecture}", "-ftz=true"]
 else:
-    prefix, product, options = "hiprtc", "Code", [f"--offload-arch={architecture}"]
+    options = [f"--offload-arch={architecture}", "-fcuda-flush-denormals-to-zero"]
+    prefix, product = "hiprtc", "Code"
 library = ctypes.CDLL(path)
 program = ctypes.c_void_p()
 
@@ -32,7 +33,9 @@ def fetch(what):
 
 
 call("CreateProgram", ctypes.byref(program), sys.stdin.buffer.read(), b"kernels.cu", 0, None, None)
-words = [option.encode() for option in (*options, "-std=c++11")]
+# CuPy 13 compiles as C++11 and CuPy 14 as C++17. The newest targets are reached through 14.
+standard = "c++17" if architecture in ("sm_90", "gfx942", "gfx1100") else "c++11"
+words = [option.encode() for option in (*options, f"-std={standard}")]
 if call("CompileProgram", program, len(words), (ctypes.c_char_p * len(words))(*words)):
     sys.exit(fetch("ProgramLog").decode())
 Path(output).write_bytes(fetch(product))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,7 +34,7 @@ def test_a_cpu_gets_arrays_of_four_times_its_cache_in_both_precisions():
 
 
 def test_a_default_that_does_not_fit_shrinks_with_a_warning():
-    chosen = plan(GPU, free_bytes=8 * GIB, sharers=2)
+    chosen = plan(replace(GPU, memory_bytes=9 * GIB), free_bytes=8 * GIB, sharers=2)
     assert chosen.elements == 2**27
     assert "not the default 268435456" in chosen.warnings[0]
 
@@ -42,9 +44,15 @@ def test_a_shortage_states_needed_and_free_bytes():
         plan(GPU, elements=2**32)
 
 
-def test_memory_held_by_others_is_a_busy_gpu_and_not_bad_input():
+@pytest.mark.parametrize("elements", [None, 2**28])
+def test_memory_held_by_others_is_a_busy_gpu_and_not_bad_input(elements):
     with pytest.raises(UnavailableError, match="busy"):
-        plan(GPU, free_bytes=GIB, elements=2**28)
+        plan(GPU, free_bytes=GIB, elements=elements)
+
+
+def test_another_program_on_the_gpu_draws_a_warning_and_our_own_ranks_do_not():
+    assert "already in use" in plan(GPU, free_bytes=60 * GIB).warnings[0]
+    assert plan(GPU, free_bytes=60 * GIB, sharers=4).warnings == ()
 
 
 @pytest.mark.parametrize(("elements", "affected"), [(2**22 - 1, True), (2**22, False)])
@@ -69,7 +77,7 @@ def test_a_plan_fits_and_never_changes_a_size_that_was_given(device, free, share
     try:
         chosen = plan(device, free, sharers, elements=elements)
     except GpubwError:
-        assert 24 * sharers * (elements or 2**20) > free
+        assert 24 * sharers * (elements or (2**28 if device.is_gpu else 2**20)) > free
     else:
         assert 3 * sharers * chosen.array_bytes <= free
         assert elements in (None, chosen.elements)

@@ -1,5 +1,6 @@
 """Faults injected into real kernels on every kind of device: each must be caught."""
 
+import itertools
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -43,9 +44,10 @@ def sabotage(device, victim, change):
 
 def at_iteration(iteration, fault):
     """`fault(operation, arrays)` runs instead of the operation, that one time."""
+    count = itertools.count()  # The untimed pass is 0.
 
     def change(prepare, arrays):
-        operation, count = prepare(arrays), iter(range(1, 10**9))
+        operation = prepare(arrays)
 
         def call():
             if next(count) == iteration:
@@ -106,6 +108,34 @@ def test_a_kernel_that_does_nothing_once_in_mid_run_is_caught(device, precision,
     assert_all_wrong(measure(device, precision, 100))
 
 
+@pytest.mark.parametrize("iteration", [1, 2, 3, 30])
+@pytest.mark.parametrize("kernel", [kernel for kernel in Kernel if kernel.writes])
+def test_a_kernel_run_alone_that_does_nothing_once_is_caught(device, kernel, iteration):
+    sabotage(device, kernel, at_iteration(iteration, lambda operation, arrays: None))
+    assert_all_wrong(measure(device, Precision.SINGLE, 50, kernels=(kernel,)))
+
+
+@pytest.mark.parametrize("kernel", [kernel for kernel in Kernel if kernel.writes])
+def test_a_kernel_run_alone_that_writes_rubbish_once_is_caught(device, kernel):
+    def rubbish(operation, arrays):
+        device.fill(arrays.buffers[kernel.writes], b"\xff" * 4)
+
+    sabotage(device, kernel, at_iteration(30, rubbish))
+    assert_all_wrong(measure(device, Precision.DOUBLE, 50, kernels=(kernel,)))
+
+
+def test_every_choice_of_kernels_passes_and_a_kernel_that_never_runs_fails_it(device):
+    prepare = device.prepare
+    for count in range(2, len(Kernel) + 1):
+        for kernels in itertools.combinations(Kernel, count):
+            device.prepare = prepare
+            rows = measure(device, Precision.SINGLE, 26, kernels, elements=99)
+            assert {row.status for row in rows.values()} == {Status.OK}, kernels
+            sabotage(device, kernels[0], lambda real, arrays: replace(real(arrays), calls=()))
+            rows = measure(device, Precision.SINGLE, 2, kernels, elements=99)
+            assert rows[kernels[0]].status is Status.WRONG, kernels
+
+
 def test_slow_iterations_are_checked_and_released_early(device, monkeypatch):
     monkeypatch.setattr("gpubw.workloads.stream.measurement.SECONDS_BETWEEN_CHECKS", 0)
     plan = StreamPlan(99, 100, Precision.DOUBLE, (Kernel.ADD,), Timer.WALL, REFERENCE, False, ())
@@ -134,8 +164,11 @@ def test_a_dot_that_misses_one_float_in_millions_is_wrong_and_alone_in_that(devi
     assert [row.status for row in rows.values()] == [Status.OK, Status.WRONG]
 
 
-def test_a_dot_that_does_not_run_cannot_pass_on_its_previous_sum(device):
-    sabotage(device, Kernel.DOT, at_iteration(4, lambda operation, arrays: None))
+def test_a_dot_that_does_not_run_cannot_pass_on_its_previous_sums(device):
+    def only_the_later_stages(operation, arrays):
+        device.queue.submit(replace(operation, calls=operation.calls[1:]))
+
+    sabotage(device, Kernel.DOT, at_iteration(4, only_the_later_stages))
     assert_all_wrong(measure(device, Precision.DOUBLE, 6, kernels=(Kernel.DOT,)))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 
+from gpubw.cli import values
 from gpubw.cli.console import ConsoleObserver, show, tell
 from gpubw.cli.job import ErrorStyle, Job
 from gpubw.host.launcher import Launch
@@ -26,7 +27,8 @@ def run_job(read_arguments: Callable[[], Job], launch: Launch | None, style: Err
         read_arguments()
     except GpubwError:
         patience_seconds = _JOIN_SECONDS_TO_FAIL
-    with Stop() as stop, ranks.join(launch, stop, patience_seconds) as (team, warnings):
+    stop = Stop(values.hang_seconds(), last_words=tell)
+    with stop, ranks.join(launch, stop, patience_seconds) as (team, warnings):
         try:
             code = _measure(together(team, read_arguments), team, launch, stop, warnings)
         except GpubwError as error:
@@ -43,7 +45,7 @@ def _measure(
     request = job.request
     with closing(ConsoleObserver()) as observer, ExitStack() as helpers:
         if request.target.devices is not None:
-            request, team = helpers.enter_context(team_for_gpus(request))
+            request, team = helpers.enter_context(team_for_gpus(request, stop))
         outcome = run_stream(
             request, team, launch=launch, stop=stop, observer=observer, warnings=warnings
         )

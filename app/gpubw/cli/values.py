@@ -31,6 +31,10 @@ def threads(text: str) -> int:
     return _count(text, "--threads", 1, _MAX_THREADS)
 
 
+def hang_seconds() -> int:
+    return _count(os.environ.get("GPUBW_HANG_SECONDS") or "20", "GPUBW_HANG_SECONDS", 1, 10**6)
+
+
 def precision(text: str) -> Precision:
     return _choice(text, "the precision (-p)", _PRECISIONS)
 

@@ -64,6 +64,11 @@ def _mpich(environ: Mapping[str, str]) -> Launch | None:
 def _slurm(environ: Mapping[str, str]) -> Launch | None:
     if "SLURM_LOCALID" not in environ:
         return None
+    # A command typed at the prompt of `srun -n4 --pty bash` runs alone. A nested srun passes the
+    # first variable on to its tasks, but gives them no terminal to read.
+    is_the_task = environ.get("SLURM_TASK_PID") == str(os.getpid())
+    if "SLURM_PTY_PORT" in environ and os.isatty(0) and not is_the_task:
+        return None
     # A batch script is task 0 of SLURM_NTASKS too, though it runs alone. Only srun sets the
     # step's task count.
     rank = _number(environ, "SLURM_PROCID", 0)

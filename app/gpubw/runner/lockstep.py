@@ -1,5 +1,6 @@
 """The measuring loop of a team: all iterate in step, and the leader keeps the results."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -13,6 +14,9 @@ from gpubw.runner.stop import Stop
 from gpubw.runner.team import Team
 from gpubw.workloads.stream.measurement import Batch, StreamMeasurement
 from gpubw.workloads.stream.tally import Tally
+
+# A member may be this many times slower than the leader, and not be taken for hung.
+_HUNG_SLOWDOWN = 20
 
 
 class Observer(Protocol):
@@ -64,7 +68,7 @@ class Leader:
 
     def decide(self, reports: Sequence[_Report | None]) -> _Order:
         for tally, report in zip(self._tallies, reports, strict=True):
-            tally.error = report.error if report else "its process ended unexpectedly"
+            tally.error = report.error if report else "its process ended unexpectedly, or hung"
             if report and report.batch:
                 tally.add(report.batch)
                 self._unsaved = True
@@ -72,12 +76,13 @@ class Leader:
         working = [report for report in alive if not report.finished]
         if not working:
             return _Order.LEAVE
-        if any(report.wants_stop for report in alive):
-            self._stopped = True
-            return _Order.STOP
-        if self._unsaved and self._archive.is_due():
+        self._stopped = any(report.wants_stop for report in alive)
+        # SIGKILL may follow a request to stop sooner than the last check ends.
+        if self._unsaved and (self._stopped or self._archive.is_due()):
             self._archive.save(self._snapshot(RunState.RUNNING))
             self._unsaved = False
+        if self._stopped:
+            return _Order.STOP
         self._observer.progress(working[0].iterations_done, self._tallies[0].plan.iterations)
         return _Order.ITERATE
 
@@ -98,17 +103,19 @@ class Leader:
 
 def iterate(measurement: StreamMeasurement, team: Team, stop: Stop, leader: Leader | None) -> None:
     """Members start each iteration together. One that has finished or failed keeps answering."""
-    batch, error = None, None
+    batch, error, longest_seconds = None, None, 0.0
     while True:
         finished = measurement.finished or error is not None
         report = _Report(measurement.iterations_done, batch, error, finished, stop.requested)
-        reports = team.gather(report)
+        reports = team.gather(report, stop.hang_seconds + _HUNG_SLOWDOWN * longest_seconds)
         order = team.broadcast(leader.decide(reports) if leader else _Order.LEAVE)
         if order is _Order.LEAVE:
             return
         batch = None
         if not finished:
+            start = time.monotonic()
             try:
                 batch = measurement.iterate() if order is _Order.ITERATE else measurement.finish()
             except UnavailableError as failure:
                 error = str(failure)
+            longest_seconds = max(longest_seconds, time.monotonic() - start)

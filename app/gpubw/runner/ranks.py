@@ -29,7 +29,7 @@ class MpiTeam:
         self.rank = int(world.rank)
         self.leads = self.rank == 0
 
-    def gather(self, value: T) -> list[T | None]:
+    def gather(self, value: T, patience_seconds: float | None = None) -> list[T | None]:
         return list(self._world.gather(value) or ())
 
     def broadcast(self, value: T) -> T:

@@ -21,7 +21,7 @@ _EXIT_SECONDS = 10
 
 
 @contextmanager
-def team_for_gpus(request: StreamRequest) -> Iterator[tuple[StreamRequest, LinkedTeam]]:
+def team_for_gpus(request: StreamRequest, stop: Stop) -> Iterator[tuple[StreamRequest, LinkedTeam]]:
     """This process leads, on the first GPU. Yields its own request and the team."""
     requests = [
         replace(request, target=replace(request.target, devices=(gpu.index,)))
@@ -32,14 +32,18 @@ def team_for_gpus(request: StreamRequest) -> Iterator[tuple[StreamRequest, Linke
     try:
         for rank, own_request in enumerate(requests[1:], start=1):
             ours, theirs = spawn.Pipe()
-            helper = spawn.Process(target=_help, args=(own_request, rank, theirs))
+            helper = spawn.Process(
+                target=_help, args=(own_request, rank, theirs, stop.hang_seconds)
+            )
             with _ctrl_c_ignored(), theirs:
                 helper.start()
             pipes.append(ours)
             helpers.append(helper)
         yield requests[0], LinkedTeam(rank=0, followers=pipes)
     finally:
-        for pipe in pipes:
+        for pipe, helper in zip(pipes, helpers, strict=True):
+            if pipe.closed:  # The team gave up on it.
+                helper.kill()
             pipe.close()
         for helper in helpers:
             helper.join(_EXIT_SECONDS)
@@ -56,6 +60,7 @@ def _ctrl_c_ignored() -> Iterator[None]:
         signal.signal(signal.SIGINT, former)
 
 
-def _help(request: StreamRequest, rank: int, leader: Connection) -> None:
-    with Stop() as stop, suppress(GpubwError):  # The leader has the same error, and reports it.
+def _help(request: StreamRequest, rank: int, leader: Connection, hang_seconds: float) -> None:
+    """It is silent: the leader has the same errors, and reports them."""
+    with Stop(hang_seconds, last_words=lambda _: None) as stop, suppress(GpubwError):
         run_stream(request, LinkedTeam(rank, leader=leader), launch=None, stop=stop, observer=None)

@@ -1,14 +1,17 @@
 """The processes of one run. They move in step, and only the leader prints or writes."""
 
+import math
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol, TypeVar
 
 from gpubw.model.errors import GpubwError, UnavailableError
 
 T = TypeVar("T")
+
+_WAIT_SECONDS = 0.5
 
 
 class Team(Protocol):
@@ -20,8 +23,12 @@ class Team(Protocol):
     @property
     def leads(self) -> bool: ...
 
-    def gather(self, value: T) -> list[T | None]:
-        """The leader gets each member's value, None for one that has died; the others get []."""
+    def gather(self, value: T, patience_seconds: float | None = None) -> list[T | None]:
+        """The leader gets each member's value; the others get [].
+
+        A member that has died gives None. So does, from then on, one that outlasts the leader's
+        patience, in a team that can go on without it.
+        """
 
     def broadcast(self, value: T) -> T:
         """Everyone gets the leader's value."""
@@ -41,8 +48,10 @@ class LinkedTeam:
     def leads(self) -> bool:
         return self._leader is None
 
-    def gather(self, value: T) -> list[T | None]:
+    def gather(self, value: T, patience_seconds: float | None = None) -> list[T | None]:
         if self._leader is None:
+            if patience_seconds is not None:
+                _drop_the_silent(self._followers, patience_seconds)
             return [value, *map(_receive, self._followers)]
         with suppress(OSError):  # The broadcast that follows reports a lost leader.
             self._leader.send(value)
@@ -87,6 +96,18 @@ def together(team: Team, step: Callable[[], T]) -> T:
         raise first
     others = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
     raise type(first)(f"rank {rank} on {host}{others}: {first}")
+
+
+def _drop_the_silent(followers: Sequence[Connection], patience_seconds: float) -> None:
+    silent = [follower for follower in followers if not follower.closed]
+    # Counted in short waits and not by the clock, so that a suspended job is not a hung one.
+    for _ in range(math.ceil(patience_seconds / _WAIT_SECONDS)):
+        while silent and (ready := wait(silent, _WAIT_SECONDS)):
+            silent = [follower for follower in silent if follower not in ready]
+        if not silent:
+            return
+    for follower in silent:
+        follower.close()
 
 
 def _receive(connection: Connection) -> Any:

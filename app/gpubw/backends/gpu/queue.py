@@ -12,9 +12,10 @@ from gpubw.backends.gpu.context import Context
 from gpubw.backends.gpu.loader import driver_call
 from gpubw.backends.gpu.sources import support_source
 from gpubw.backends.protocols import Operation
+from gpubw.model.errors import UnavailableError
 
-# About 10 ms: far longer than queueing an iteration takes.
-_GATE_MAX_CYCLES = 20_000_000
+# About 20 ms: far longer than queueing an iteration takes.
+_GATE_MAX_POLLS = 20_000
 
 
 class GpuQueue:
@@ -22,7 +23,7 @@ class GpuQueue:
         self._context = context
         self._marks: list[Any] = []
         self._gate_is_open = gate_is_open
-        arguments = (np.uint64(gate_is_open.ctypes.data), np.int64(_GATE_MAX_CYCLES))
+        arguments = (np.uint64(gate_is_open.ctypes.data), np.uint32(_GATE_MAX_POLLS))
         wait = context.bind(support_source(), "wait_at_gate", arguments, blocks=1, threads=1)
         self._gate = Operation("gate", (wait,))
 
@@ -43,7 +44,10 @@ class GpuQueue:
     def intervals(self) -> list[float]:
         marks, self._marks = self._marks, []
         milliseconds = self._context.cupy.cuda.get_elapsed_time
-        return [milliseconds(start, end) / 1e3 for start, end in pairwise(marks)]
+        seconds = [milliseconds(start, end) / 1e3 for start, end in pairwise(marks)]
+        if not all(interval > 0 for interval in seconds):
+            raise UnavailableError("the GPU's event clock did not advance; try --timer wall")
+        return seconds
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -1,18 +1,22 @@
 """Run STREAM on one device, and let no sample out before its data has been checked."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from gpubw.backends.protocols import Device, Operation, StreamArrays
+from gpubw.model.choices import Timer
 from gpubw.model.stream import ARRAY_NAMES, Kernel
 from gpubw.timing.sampler import sample
 from gpubw.timing.trial import fastest, fastest_sequence
 from gpubw.workloads.stream import expected
 from gpubw.workloads.stream.plan import StreamPlan
+
+T = TypeVar("T")
 
 # Values grow at most 2.5-fold in an iteration. Refilling this often keeps them, and Dot's sum,
 # far from overflow in single precision, where infinity would equal infinity.
@@ -44,25 +48,23 @@ class StreamMeasurement:
         self._buffers = {
             name: resources.enter_context(device.allocate(plan.array_bytes)) for name in ARRAY_NAMES
         }
-        self._operations = dict(zip(plan.kernels, self._choose_shapes(check_stop), strict=True))
-        if Kernel.DOT in plan.kernels:
-            self._prove_dot_covers_every_element()
+        chosen = zip(plan.kernels, self._choose_shapes(check_stop), strict=True)
+        self.shapes = {kernel: operation.shape for kernel, operation in chosen}
+        self._turns = [(names, self._prepare(names)) for names in _role_orders(plan.kernels)]
+        self._prove_each_kernel(self._turns[0][1])
         self._refill()
         self._next_check = time.monotonic() + SECONDS_BETWEEN_CHECKS
 
-    @property
-    def shapes(self) -> dict[Kernel, str]:
-        return {kernel: operation.shape for kernel, operation in self._operations.items()}
-
     def iterate(self) -> Batch | None:
         """One timed pass over the kernels. Now and then, and at the end, a checked batch."""
-        operations = self._operations
+        names, operations = self._turns[self.iterations_done % len(self._turns)]
+        tables = _by_role(self._tables, names)
         samples = sample(self._device.queue, list(operations.values()), self._plan.timer)
         for (kernel, operation), (seconds, total) in zip(operations.items(), samples, strict=True):
             self._batch.seconds.setdefault(kernel, []).append(seconds)
-            expected.advance(self._tables, kernel)
+            expected.advance(tables, kernel)
             if operation.reduction:
-                self._check_sum(total, operation.reduction.relative_error)
+                self._check_sum(total, tables, operation.reduction.relative_error)
         self.iterations_done += 1
         if self.iterations_done == self._plan.iterations:
             return self.finish()
@@ -104,6 +106,10 @@ class StreamMeasurement:
             sequences.append([chosen[kernel] for kernel in plan.kernels])
         return fastest_sequence(device.queue, sequences or [list(fixed.values())])
 
+    def _prepare(self, names: str) -> dict[Kernel, Operation]:
+        arrays = StreamArrays(_by_role(self._buffers, names), self._plan.precision)
+        return {k: self._device.prepare(k, arrays, shape) for k, shape in self.shapes.items()}
+
     def _fill(self, tables: expected.Tables) -> None:
         self._tables = tables
         for name, table in tables.items():
@@ -113,14 +119,25 @@ class StreamMeasurement:
         # New values each time, so that what an earlier fill left behind cannot pass.
         self._fill(expected.random_tables(self._plan.precision, seed=1 + self.iterations_done))
 
-    def _prove_dot_covers_every_element(self) -> None:
-        """The timed sums are checked to within rounding, which could hide a few elements."""
-        self._fill(expected.integer_tables(self._plan.precision))
-        [(_, total)] = sample(self._device.queue, [self._operations[Kernel.DOT]], self._plan.timer)
-        self._check_sum(total, relative_error=0)
+    def _prove_each_kernel(self, operations: dict[Kernel, Operation]) -> None:
+        """One untimed pass, checked after every kernel, as a later one may overwrite its work."""
+        self._fill(expected.random_tables(self._plan.precision, seed=0))
+        for kernel in filter(lambda kernel: kernel.writes, operations):
+            sample(self._device.queue, [operations[kernel]], Timer.WALL)
+            expected.advance(self._tables, kernel)
+            if fault := self._array_fault(kernel.writes, f"After the first {kernel.value}"):
+                self._batch.faults.update(dict.fromkeys(operations, fault))
+                return
+        if Kernel.DOT in operations:
+            # The timed sums are checked to within rounding, which could hide a few elements.
+            self._fill(expected.integer_tables(self._plan.precision))
+            [(_, total)] = sample(self._device.queue, [operations[Kernel.DOT]], Timer.WALL)
+            self._check_sum(total, self._tables, relative_error=0)
 
-    def _check_sum(self, total: float | None, relative_error: float) -> None:
-        wanted = expected.dot(self._tables, self._plan.elements)
+    def _check_sum(
+        self, total: float | None, tables: expected.Tables, relative_error: float
+    ) -> None:
+        wanted = expected.dot(tables, self._plan.elements)
         # Written so that NaN fails.
         if total is None or not abs(total - wanted) <= relative_error * wanted:
             fault = f"Validation failed on sum. Sum was {total!r} but should be {wanted!r}"
@@ -128,12 +145,14 @@ class StreamMeasurement:
 
     def _checked_batch(self) -> Batch:
         batch, self._batch = self._batch, Batch()
-        if fault := "; ".join(filter(None, map(self._array_fault, ARRAY_NAMES))):
+        moment = f"After iteration {self.iterations_done}"
+        faults = (self._array_fault(name, moment) for name in ARRAY_NAMES)
+        if fault := "; ".join(filter(None, faults)):
             # The kernels feed each other, so wrong data cannot be laid at the door of just one.
-            return Batch(faults=dict.fromkeys(self._operations, fault))
+            return Batch(faults=dict.fromkeys(self.shapes, fault))
         return batch
 
-    def _array_fault(self, name: str) -> str | None:
+    def _array_fault(self, name: str, moment: str) -> str | None:
         table, buffer = self._tables[name], self._buffers[name]
         mismatch = self._device.compare(buffer, table.tobytes())
         if mismatch is None:
@@ -141,7 +160,23 @@ class StreamMeasurement:
         index = mismatch.first_offset_bytes // table.itemsize
         raw = self._device.read(buffer, index * table.itemsize, table.itemsize)
         return (
-            f"Validation failed on {name}[]. After iteration {self.iterations_done}, "
+            f"Validation failed on {name}[]. {moment}, "
             f"{name}[{index}] is {np.frombuffer(raw, table.dtype)[0]!s} but should be "
             f"{table[index % len(table)]!s} (wrong 4-byte words: {mismatch.wrong_words})"
         )
+
+
+def _role_orders(kernels: Sequence[Kernel]) -> list[str]:
+    """Which arrays play a, b and c, in successive iterations.
+
+    Run alone, Triad would write the same values every time, and a bad iteration would be mended
+    by the next. With the roles rotating, each result is read by a later iteration.
+    """
+    writers = [kernel for kernel in kernels if kernel.writes]
+    if len(writers) == 1 and writers[0].writes not in writers[0].reads:
+        return ["abc", "bca", "cab"]
+    return [ARRAY_NAMES]
+
+
+def _by_role(by_name: Mapping[str, T], names: str) -> dict[str, T]:
+    return {role: by_name[name] for role, name in zip(ARRAY_NAMES, names, strict=True)}

@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gpubw.model.choices import Precision, Timer
-from gpubw.model.errors import BadInputError, UnavailableError
 from gpubw.model.machine import DeviceInfo
 from gpubw.model.stream import ARRAY_NAMES, DEFAULT_GPU_ELEMENTS, Kernel, StreamSettings
 from gpubw.model.units import format_bytes
+from gpubw.workloads.capacity import IDLE_FREE_SHARE, busy_warnings, require_memory
 
 # STREAM's own rule: each array is at least four times the last-level cache.
 CACHE_MULTIPLE = 4
 _MIN_CPU_ARRAY_BYTES = 256 * 2**20
 _MIN_DEFAULT_ELEMENTS = 2**20
-# An idle GPU has more than this share of its memory free.
-_IDLE_FREE_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,8 @@ def plan_stream(
     elements = settings.elements
     if elements is None:
         elements = wanted = _default_elements(settings.precision, device)
-        budget_bytes = free_bytes if device.is_gpu else free_bytes // 2
+        # Memory that other processes hold on a GPU is a reason to stop, not to measure less.
+        budget_bytes = IDLE_FREE_SHARE * device.memory_bytes if device.is_gpu else free_bytes / 2
         while elements * bytes_per_element > budget_bytes and elements > _MIN_DEFAULT_ELEMENTS:
             elements //= 2
         if elements < wanted:
@@ -55,7 +54,9 @@ def plan_stream(
                 f"using {elements} elements, not the default {wanted}, because only "
                 f"{format_bytes(free_bytes)} of memory is free"
             )
-    _check_fit(elements * bytes_per_element, free_bytes, sharers, device)
+    arrays = "the 3 arrays" if sharers == 1 else f"3 arrays for each of {sharers} ranks"
+    require_memory(device, arrays, elements * bytes_per_element, free_bytes)
+    warnings += busy_warnings(device, free_bytes, sharers)
 
     array_bytes = elements * settings.precision.size_bytes
     cache_affected = array_bytes < CACHE_MULTIPLE * device.cache_bytes
@@ -82,18 +83,3 @@ def _default_elements(precision: Precision, device: DeviceInfo) -> int:
     if device.is_gpu:
         return DEFAULT_GPU_ELEMENTS
     return max(CACHE_MULTIPLE * device.cache_bytes, _MIN_CPU_ARRAY_BYTES) // precision.size_bytes
-
-
-def _check_fit(needed_bytes: int, free_bytes: int, sharers: int, device: DeviceInfo) -> None:
-    if needed_bytes <= free_bytes:
-        return
-    arrays = "the 3 arrays" if sharers == 1 else f"3 arrays for each of {sharers} ranks"
-    shortage = (
-        f"not enough memory on {device.label}: {arrays} need {needed_bytes} bytes "
-        f"({format_bytes(needed_bytes)}), and {free_bytes} ({format_bytes(free_bytes)}) are free"
-    )
-    if device.is_gpu and needed_bytes < _IDLE_FREE_SHARE * device.memory_bytes:
-        raise UnavailableError(
-            f"{shortage} of {format_bytes(device.memory_bytes)}; the GPU is busy with other work"
-        )
-    raise BadInputError(f"{shortage}; give a smaller -s")

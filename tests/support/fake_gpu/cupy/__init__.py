@@ -9,7 +9,7 @@ FAKE_GPUS is JSON with these keys, all optional:
   memory      bytes on each GPU;  taken: bytes that other processes hold
   broken      getDeviceCount fails with this status;  driver: its version, 0 for none
   penalties   {"<variant>/<threads>/<shared bytes>": factor on the time}; "default" for the rest
-  fault       {"gpu": n, "kernel": name, "launch": n, "kind": "flip" | "error" | "exit" | "signal"}
+  fault       {"gpu": n, "kernel": name, "launch": n, "kind": flip, error, exit, signal or hang}
 """
 
 import ctypes
@@ -17,6 +17,7 @@ import json
 import os
 import re
 import signal
+import sys
 from collections import Counter
 from types import SimpleNamespace
 
@@ -172,6 +173,12 @@ def inject_fault(gpu, kernel, written):
             current()
         case "exit":
             os._exit(9)
+        case "hang":
+            # Locked twice, it never returns: as in a driver, signals do not bring it back.
+            print("hanging", file=sys.stderr, flush=True)
+            mutex = ctypes.create_string_buffer(64)
+            for _ in range(2):
+                ctypes.CDLL(None).pthread_mutex_lock(mutex)
         case "signal":
             os.kill(os.getpid(), signal.Signals[fault["signal"]])
 

@@ -1,6 +1,6 @@
 """What each kernel does with its grid. Each returns the bytes that it moved and what it wrote."""
 
-from ctypes import c_int64, c_uint32, c_uint64
+from ctypes import c_uint32, c_uint64
 
 import numpy as np
 
@@ -42,7 +42,10 @@ def dot(launch, a, b, partials, n):
 
 
 def sum_partials(launch, partials, sums, n):
-    return 0, store_block_sums(launch, launch.view(partials, n, np.float64), launch.threads, sums)
+    terms = launch.view(partials, n, np.float64)
+    written = store_block_sums(launch, terms, launch.threads, sums)
+    terms[:] = 0
+    return 0, written
 
 
 def fill_pattern(launch, words, n, pattern, period):
@@ -59,8 +62,9 @@ def compare_pattern(launch, words, n, pattern, period, tally):
     return 0, None
 
 
-def wait_at_gate(launch, is_open, max_cycles):
-    assert max_cycles > 0
+def wait_at_gate(launch, is_open, max_polls):
+    assert max_polls > 0
+    assert launch.view(is_open, 1, np.uint32)[0], "the host never opened the gate"
     return 0, None
 
 
@@ -73,5 +77,5 @@ def find(name):
         "sum_partials": (sum_partials, [c_uint64] * 3),
         "fill_pattern": (fill_pattern, pattern),
         "compare_pattern": (compare_pattern, [*pattern, c_uint64]),
-        "wait_at_gate": (wait_at_gate, [c_uint64, c_int64]),
+        "wait_at_gate": (wait_at_gate, [c_uint64, c_uint32]),
     }.get(name, (map_kernel, [c_uint64] * 3))

@@ -43,12 +43,29 @@ entry:
   %pattern = extractvalue %Job %fields, 2
   %period = extractvalue %Job %fields, 3
   %first_phase = extractvalue %Job %fields, 4
-  br label %test
+  br label %skim
+; Whole periods that match are skipped by memcmp. From the first that does not, word by word.
+skim:
+  %skimmed = phi i64 [0, %entry], [%next_skimmed, %skim_period]
+  %skim_phase = phi i64 [%first_phase, %entry], [0, %skim_period]
+  %left = sub i64 %count, %skimmed
+  %any_left = icmp ne i64 %left, 0
+  br i1 %any_left, label %skim_period, label %test
+skim_period:
+  %rest_of_period = sub i64 %period, %skim_phase
+  %length = call i64 @llvm.umin.i64(i64 %left, i64 %rest_of_period)
+  %bytes = mul i64 %length, 4
+  %actuals = getelementptr i32, ptr %words, i64 %skimmed
+  %expecteds = getelementptr i32, ptr %pattern, i64 %skim_phase
+  %difference = call i32 @memcmp(ptr %actuals, ptr %expecteds, i64 %bytes)
+  %next_skimmed = add i64 %skimmed, %length
+  %equal = icmp eq i32 %difference, 0
+  br i1 %equal, label %skim, label %test
 test:
-  %i = phi i64 [0, %entry], [%next, %word]
-  %phase = phi i64 [%first_phase, %entry], [%next_phase, %word]
-  %right = phi i64 [0, %entry], [%next_right, %word]
-  %first_wrong = phi i64 [%count, %entry], [%next_first_wrong, %word]
+  %i = phi i64 [%skimmed, %skim], [%skimmed, %skim_period], [%next, %word]
+  %phase = phi i64 [%skim_phase, %skim], [%skim_phase, %skim_period], [%next_phase, %word]
+  %right = phi i64 [%skimmed, %skim], [%skimmed, %skim_period], [%next_right, %word]
+  %first_wrong = phi i64 [%count, %skim], [%count, %skim_period], [%next_first_wrong, %word]
   %more = icmp ult i64 %i, %count
   br i1 %more, label %word, label %done
 word:
@@ -74,5 +91,6 @@ done:
   ret void
 }
 
+declare i32 @memcmp(ptr, ptr, i64)
 declare i64 @llvm.umin.i64(i64, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)

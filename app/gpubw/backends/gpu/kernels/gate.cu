@@ -2,9 +2,9 @@
 // kernel time the kernel and not Python's pace of launching.
 //
 // If launches block (CUDA_LAUNCH_BLOCKING, a sanitizer, a full queue) the host never gets to
-// open the gate. The cycle limit turns that deadlock into a short delay.
-extern "C" __global__ void wait_at_gate(const volatile unsigned* is_open, long long max_cycles) {
-  const long long start = clock64();
-  while (!*is_open && clock64() - start < max_cycles) {
+// open the gate. The limit turns that deadlock into a short delay. It counts polls of host memory,
+// about a microsecond each, because clock64() has only 20 bits on some Radeon cards.
+extern "C" __global__ void wait_at_gate(const volatile unsigned* is_open, unsigned max_polls) {
+  for (unsigned polls = 0; polls < max_polls && !*is_open; ++polls) {
   }
 }

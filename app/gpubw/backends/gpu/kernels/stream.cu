@@ -136,11 +136,14 @@ __device__ __forceinline__ void dot(const real* a, const real* b, double* partia
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(MAX_THREADS)
 
-KERNEL sum_partials(const double* partials, double* sums, index_t n) {
+// It clears what it reads, so that a Dot which did not run cannot pass on the previous one's sums.
+KERNEL sum_partials(double* partials, double* sums, index_t n) {
   double sum = 0;
   for (index_t i = (index_t)blockIdx.x * blockDim.x + threadIdx.x; i < n;
-       i += (index_t)gridDim.x * blockDim.x)
+       i += (index_t)gridDim.x * blockDim.x) {
     sum += partials[i];
+    partials[i] = 0;
+  }
   store_block_sum(sum, sums);
 }
 
