@@ -1,7 +1,7 @@
 import os
 import platform
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -54,6 +54,12 @@ def test_pages_stay_untouched_until_the_threads_fill_them():
             device.fill(buffer, bytes(range(256)))
             assert resident_bytes() - start > size * 0.9
         assert resident_bytes() - start < size / 4
+
+
+def test_the_three_arrays_start_on_different_lines_of_a_page():
+    with closing(CpuDevice([min(os.sched_getaffinity(0))])) as device, ExitStack() as stack:
+        offsets = {stack.enter_context(device.allocate(2**22)).address % 4096 for _ in "abc"}
+    assert [offset % 64 for offset in offsets] == [0, 0, 0]
 
 
 @pytest.mark.parametrize(

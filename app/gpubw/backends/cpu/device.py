@@ -1,6 +1,7 @@
 """A set of CPUs, and the memory next to them, as a Device."""
 
 import ctypes
+import itertools
 import math
 import mmap
 import platform
@@ -30,6 +31,9 @@ from gpubw.model.stream import ARRAY_NAMES, Kernel
 
 # For compiled loops, samples and the rounding of buffers to huge pages.
 _WORKING_BYTES = 64 * 2**20
+# Buffers start this far apart within a page. At equal offsets, loads are mistaken for earlier
+# stores and lines compete for one cache set, which on Zen 3 costs some shapes two thirds.
+_STAGGER_BYTES = 21 * loops.LINE_BYTES
 _RIGHT_WORD, _FIRST_WRONG_WORD = 5, 6
 
 
@@ -53,6 +57,7 @@ class CpuDevice:
     def __init__(self, cpus: Sequence[int]) -> None:
         self.info = describe(cpus)
         self.queue = PinnedThreads(cpus)
+        self._offsets = itertools.cycle(range(0, 3 * _STAGGER_BYTES, _STAGGER_BYTES))
 
     def free_bytes(self) -> int:
         free = limits.free_memory_bytes()
@@ -61,14 +66,15 @@ class CpuDevice:
     @contextmanager
     def allocate(self, size_bytes: int) -> Iterator[Buffer]:
         """Untouched pages: the first `fill` puts each on the NUMA node of its thread."""
+        offset = next(self._offsets)
         try:
-            pages = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE)
+            pages = mmap.mmap(-1, offset + size_bytes, flags=mmap.MAP_PRIVATE)
         except OSError as error:
             raise UnavailableError(f"cannot map {size_bytes} bytes: {error.strerror}") from error
         with pages:
             with suppress(OSError):  # A kernel without huge pages; the run records the mode.
                 pages.madvise(mmap.MADV_HUGEPAGE)
-            yield Buffer(ctypes.addressof(ctypes.c_char.from_buffer(pages)), size_bytes)
+            yield Buffer(ctypes.addressof(ctypes.c_char.from_buffer(pages)) + offset, size_bytes)
 
     def fill(self, buffer: Buffer, pattern: bytes) -> None:
         self._walk("fill_pattern", buffer, pattern)
