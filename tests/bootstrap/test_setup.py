@@ -23,7 +23,7 @@ def cupy_build(monkeypatch, tmp_path):
     def build_for(cuda, files):
         monkeypatch.delenv("ROCM_HOME", raising=False)
         monkeypatch.delenv("ROCM_PATH", raising=False)
-        monkeypatch.setattr(drivers, "cuda_driver_version", lambda: cuda)
+        monkeypatch.setattr(drivers.nvidia, "driver_version", lambda: cuda)
         return drivers.cupy_build(write_tree(tmp_path, files))
 
     return build_for

@@ -4,6 +4,8 @@ import importlib.util
 import os
 from pathlib import Path
 
+from gpubw.backends.gpu.builds import installed_build
+from gpubw.backends.gpu.obstacles import find_obstacle
 from gpubw.host import pci, sysfs
 from gpubw.host.facts import VISIBILITY_VARIABLES
 from gpubw.model.choices import Backend
@@ -16,6 +18,11 @@ _HOW_TO_GET_ONE = {
     Backend.ROCM: "AMD: check rocminfo and that you are in the render group; containers need "
     "--device=/dev/kfd --device=/dev/dri (Docker) or --rocm (Singularity).",
 }
+_USE_THE_CPU = "To measure the CPU instead, set GPUBW_BACKEND=cpu."
+
+
+class _ObstacleError(UnavailableError):
+    """The cause is known and comes with its remedy, so general advice would only bury it."""
 
 
 def find_gpus(backend: Backend, *, required: bool, root: Path = sysfs.ROOT) -> list[DeviceInfo]:
@@ -23,24 +30,29 @@ def find_gpus(backend: Backend, *, required: bool, root: Path = sysfs.ROOT) -> l
     if backend is Backend.CPU:
         return []
     try:
-        return _usable_gpus(backend)
+        return _usable_gpus(backend, root)
     except UnavailableError as error:
         # A broken driver must not turn into a CPU figure.
         seen = _signs_of_a_gpu(root)
         expected = required or seen or isinstance(error, BrokenDriverError)
         if backend is Backend.AUTO and not expected:
             return []
+        if isinstance(error, _ObstacleError):
+            raise UnavailableError(f"no usable GPU: {error}\n  {_USE_THE_CPU}") from error
         raise UnavailableError(_explain(str(error), backend, seen)) from error
 
 
-def _usable_gpus(backend: Backend) -> list[DeviceInfo]:
+def _usable_gpus(backend: Backend, root: Path) -> list[DeviceInfo]:
     if importlib.util.find_spec("cupy") is None:
         raise UnavailableError("CuPy is not installed")
     from gpubw.backends.gpu import vendors
 
-    installed = vendors.installed_backend()
+    build = installed_build()
+    installed = build.backend if build else vendors.installed_backend()
     if backend not in (Backend.AUTO, installed):
         raise UnavailableError(f"the installed CuPy is for {installed.value}, not {backend.value}")
+    if build and (obstacle := find_obstacle(build, root)):
+        raise _ObstacleError(obstacle)
     return [vendors.describe(index) for index in range(vendors.count_gpus())]
 
 
@@ -64,5 +76,5 @@ def _explain(reason: str, backend: Backend, seen: dict[Backend, str]) -> str:
     ]
     vendors = [backend] if backend is not Backend.AUTO else list(seen or _HOW_TO_GET_ONE)
     lines += [_HOW_TO_GET_ONE[vendor] for vendor in vendors]
-    lines.append("To measure the CPU instead, set GPUBW_BACKEND=cpu.")
+    lines.append(_USE_THE_CPU)
     return "\n  ".join(lines)

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from gpubw.backends.gpu.builds import installed_build
+from gpubw.model.choices import Backend
 from gpubw.model.errors import UnavailableError
 
 P = ParamSpec("P")
@@ -20,6 +22,7 @@ T = TypeVar("T")
 def load_cupy() -> Any:
     # From 14.1 the import itself creates the kernel cache, and fails without a writable home.
     os.environ["CUPY_CACHE_DIR"] = str(_kernel_cache())
+    _point_to_rocm()
     try:
         import cupy
     except (ImportError, OSError, RuntimeError) as error:
@@ -41,13 +44,28 @@ def driver_call(function: Callable[P, T]) -> Callable[P, T]:
     return translated
 
 
+def _point_to_rocm() -> None:
+    """CuPy does not read AMD's own ROCM_PATH, and from 14 it runs a bare `hipcc` to compile."""
+    build = installed_build()
+    home = os.environ.get("ROCM_HOME") or os.environ.get("ROCM_PATH") or "/opt/rocm"
+    if (build and build.backend is Backend.CUDA) or not os.path.isdir(home):
+        return
+    os.environ["ROCM_HOME"] = home
+    folders = [*os.get_exec_path(), os.path.join(home, "bin")]
+    os.environ["PATH"] = os.pathsep.join(dict.fromkeys(folders))
+
+
 def _kernel_cache() -> Path:
     """The first folder that we can write and, as it holds code that we run, nobody else owns."""
     chosen = os.environ.get("CUPY_CACHE_DIR")
     if chosen and _can_write(Path(chosen)):
         return Path(chosen)
     home_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    private = (home_cache / "gpubw-kernels", Path(tempfile.gettempdir(), f"gpubw-{os.getuid()}"))
+    try:
+        temporary = tempfile.gettempdir()
+    except FileNotFoundError:
+        raise UnavailableError("compiling needs a writable folder: name one in TMPDIR") from None
+    private = (home_cache / "gpubw-kernels", Path(temporary, f"gpubw-{os.getuid()}"))
     for folder in private:
         if folder.is_absolute() and _can_write(folder) and folder.lstat().st_uid == os.getuid():
             return folder

@@ -1,0 +1,130 @@
+"""The one thing that keeps a CuPy build from this machine's GPUs, where files can tell.
+
+This is asked before CuPy is imported, because ROCm 5.0 aborts the process on a card for which the
+wheel has no code, and because the runtimes answer "no device" to every forgotten flag.
+"""
+
+import grp
+import os
+from pathlib import Path
+
+from gpubw.backends.gpu.builds import CUDA_12, CUDA_13, ROCM_5, ROCM_7, Build
+from gpubw.host import container, kfd, nvidia, pci
+from gpubw.host.container import Engine
+from gpubw.host.facts import VISIBILITY_VARIABLES
+from gpubw.model.choices import Backend
+
+_VENDORS = {Backend.CUDA: "NVIDIA", Backend.ROCM: "AMD"}
+_KERNEL_MODULES = {Backend.CUDA: "nvidia", Backend.ROCM: "amdgpu"}
+_HOW_TO_PASS_GPUS = {
+    (Backend.CUDA, Engine.DOCKER): "start it with --gpus all",
+    (Backend.CUDA, Engine.SINGULARITY): "start it with --nv",
+    (Backend.CUDA, Engine.KUBERNETES): "give it a limit of nvidia.com/gpu",
+    (Backend.ROCM, Engine.DOCKER): "start it with --device=/dev/kfd --device=/dev/dri",
+    (Backend.ROCM, Engine.SINGULARITY): "start it with --rocm",
+    (Backend.ROCM, Engine.KUBERNETES): "give it a limit of amd.com/gpu",
+}
+
+
+def find_obstacle(build: Build, root: Path) -> str | None:
+    """None leaves the verdict to the runtime."""
+    return (_nvidia if build.backend is Backend.CUDA else _amd)(build, root)
+
+
+def _nvidia(build: Build, root: Path) -> str | None:
+    driver = nvidia.driver_version()
+    if not driver:
+        return _absent(Backend.CUDA, "NVIDIA driver (libcuda.so.1)", root)
+    if driver < build.major * 1000:
+        fix = _switch_to(CUDA_12) if driver >= CUDA_12.major * 1000 else "update the driver"
+        return f"the driver is for CUDA {nvidia.version_text(driver)}, too old for {build}: {fix}"
+    old = nvidia.older_than_turing(root)
+    if build is CUDA_13 and old and all(old):
+        return f"{build} does not support cards older than Turing: {_switch_to(CUDA_12)}"
+    # The driver makes this file on first use, so its absence proves nothing.
+    control = root / "dev/nvidiactl"
+    return _denied(Backend.CUDA, control, root) if control.exists() else None
+
+
+def _amd(build: Build, root: Path) -> str | None:
+    if (root / "dev/dxg").exists():  # WSL reaches its GPUs through this file alone.
+        return None
+    if not (root / "dev/kfd").exists():
+        return _absent(Backend.ROCM, "/dev/kfd", root)
+    render_nodes = sorted(root.glob("dev/dri/renderD*"))
+    if not render_nodes:
+        return _absent(Backend.ROCM, "/dev/dri", root)
+    if denial := _denied(Backend.ROCM, root / "dev/kfd", root):
+        return denial
+    if not any(map(_can_open, render_nodes)):
+        return _denied(Backend.ROCM, render_nodes[0], root)
+    return _wrong_rocm(build, {g.architecture for g in kfd.gpus(root) if _can_open(g.render_node)})
+
+
+def _wrong_rocm(build: Build, architectures: set[str]) -> str | None:
+    misfits = architectures - set(build.architectures)
+    if not misfits or "HSA_OVERRIDE_GFX_VERSION" in os.environ:
+        return None
+    problem = f"the {build} build does not support {' or '.join(sorted(misfits))}"
+    if build is ROCM_7:
+        # It loads code only when that is used, so a card newer than the wheel may well work.
+        too_old = misfits == architectures and misfits <= set(ROCM_5.architectures)
+        return f"{problem}: {_switch_to(ROCM_5)}" if too_old else None
+    if misfits == architectures:
+        return f"{problem}: {_switch_to(ROCM_7)}"
+    if any(name in os.environ for name in VISIBILITY_VARIABLES):
+        return None
+    return f"{problem}: show it only the other GPUs, with ROCR_VISIBLE_DEVICES"
+
+
+def _absent(backend: Backend, thing: str, root: Path) -> str | None:
+    engine = container.engine(root)
+    cards = {gpu.backend for gpu in pci.compute_gpus(root)}
+    loaded = (root / "sys/module" / _KERNEL_MODULES[backend]).exists()
+    if cards and backend not in cards and not loaded:
+        [other] = cards
+        fix = f"the image of Dockerfile.{other.value}" if container.in_our_image() else "its CuPy"
+        return f"this machine's GPU is {_VENDORS[other]}'s, not {_VENDORS[backend]}'s: use {fix}"
+    # Sandboxes show a PCI bus and no modules at all.
+    if backend in cards and not loaded and any(root.glob("sys/module/*")):
+        return f"the host has not loaded the kernel module {_KERNEL_MODULES[backend]}"
+    if engine:
+        return f"this container has no {thing}: {_HOW_TO_PASS_GPUS[backend, engine]}"
+    return None
+
+
+def _denied(backend: Backend, device: Path, root: Path) -> str | None:
+    if _can_open(device):
+        return None
+    problem = f"this user may not open /{device.relative_to(root)}"
+    engine, group = container.engine(root), device.stat().st_gid
+    if os.geteuid() == 0 or group in (os.getegid(), *os.getgroups()):
+        # Then it is the device cgroup that refuses.
+        fix = _HOW_TO_PASS_GPUS[backend, engine] if engine is Engine.DOCKER else None
+        return f"{problem}: {fix or 'ask the scheduler for a GPU'}"
+    match engine:
+        case Engine.DOCKER:
+            return f"{problem}: start the container with --group-add {group}"
+        case Engine.KUBERNETES:
+            return f"{problem}: add {group} to the pod's supplementalGroups"
+        case Engine.SINGULARITY:
+            return f"{problem}: on the host, join the group that owns it and log in again"
+        case _:
+            return f"{problem}: join the group {_group_name(group)} and log in again"
+
+
+def _can_open(device: Path) -> bool:
+    return os.access(device, os.R_OK | os.W_OK, effective_ids=True)
+
+
+def _group_name(group: int) -> str:
+    try:
+        return grp.getgrgid(group).gr_name
+    except KeyError:
+        return str(group)
+
+
+def _switch_to(build: Build) -> str:
+    if container.in_our_image():
+        return f"use the image built with --build-arg {build.backend.name}={build.major}"
+    return f"use {build} with {build.wheel.replace('_', '-')}"
