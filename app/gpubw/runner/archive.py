@@ -3,13 +3,14 @@
 import time
 from pathlib import Path
 
+from gpubw.host import container
 from gpubw.model.errors import BadInputError
 from gpubw.model.result import Member, Run, Status
 from gpubw.render.stream_csv import device_csv
 from gpubw.render.tidy_csv import results_csv
 from gpubw.runner.request import Outputs
 from gpubw.store import runfile
-from gpubw.store.files import why_not_writable, write_atomically
+from gpubw.store.files import make_folder, why_not_writable, write_atomically
 
 # Each save rewrites everything. Spacing saves by their own cost keeps the total linear.
 _MIN_SECONDS_BETWEEN_SAVES = 1.0
@@ -26,16 +27,18 @@ class Archive:
         self.saved: tuple[Path, ...] = ()
         self._folder: Path | None = None
         self._csv_files = [self._csv_file(member) for member in run.members if outputs.csv_stem]
+        unmounted = _unmounted(outputs)
         for file in self._csv_files:
             if reason := why_not_writable(file):
-                raise BadInputError(f"cannot write {file}: {reason}")
+                raise BadInputError("; ".join([f"cannot write {file}: {reason}", *unmounted]))
+        self.warnings += unmounted
         if outputs.data_directory is None:
             return
         folder = outputs.data_directory / runfile.new_folder_name(run.started, run.hosts[0].name)
         if reason := why_not_writable(folder):
             problem = f"cannot save the run in {outputs.data_directory}: {reason}"
             if outputs.must_save:
-                raise BadInputError(problem)
+                raise BadInputError("; ".join([problem, *unmounted]))
             self.warnings.append(f"{problem}; choose a folder with --out or GPUBW_DATA_DIR")
         else:
             self._folder = folder
@@ -62,7 +65,7 @@ class Archive:
         self.saved = (*filter(None, [self._folder]), *filter(files.get, self._csv_files))
         for file, data in files.items():
             try:
-                file.parent.mkdir(exist_ok=True)
+                make_folder(file.parent)
                 write_atomically(file, data)
             except OSError as error:
                 self.failure = self.failure or f"cannot write {file}: {error.strerror}"
@@ -73,3 +76,12 @@ class Archive:
     def _csv_file(self, member: Member) -> Path:
         kind = "gcd" if member.device.is_gpu else "cpu"
         return Path(f"{self._outputs.csv_stem}_{kind}{member.number}.csv")
+
+
+def _unmounted(outputs: Outputs) -> list[str]:
+    """A warning, if the files would go to the image's own file system."""
+    folder = outputs.data_directory or (outputs.csv_stem and outputs.csv_stem.parent)
+    if not folder or not container.in_our_image() or container.is_mounted(folder):
+        return []
+    advice = container.how_to_mount(folder.absolute())
+    return [f"{folder} is not mounted, so no file there outlives this container: {advice}"]
