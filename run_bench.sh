@@ -1,12 +1,13 @@
 #!/bin/sh
 # STREAM, or any gpubw command, from a checkout. hip-stream, cuda-stream and run_babelstream.sh
-# are links to this file.
+# are links to this file, and so is gpubw in the images.
 set -eu
 root=$(dirname "$(readlink -f "$0")")
 
 case ${0##*/} in
 hip-stream | cuda-stream) module=gpubw.compat.hip_stream ;;
 run_babelstream.sh) module=gpubw.compat.run_babelstream ;;
+gpubw) module=gpubw.cli.main ;;
 *)
     module=gpubw.cli.main
     case ${1--} in

@@ -1,0 +1,46 @@
+import shutil
+
+import pytest
+
+from tests.support.images import Store
+
+MOUNTER = 4321
+# A variant's Dockerfile and arguments. The defaults are given none, so that they are tested too.
+VARIANTS = {
+    "rocm5": ("rocm", {"IMPORT_CHECK": "off"}),
+    "rocm7": ("rocm", {"IMPORT_CHECK": "off", "ROCM": "7"}),
+    "cuda12": ("cuda", {}),
+    "cuda13": ("cuda", {"CUDA": "13"}),
+}
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    made = Store(tmp_path_factory.mktemp("images"))
+    try:
+        made.make_bases()
+        yield made
+    finally:
+        shutil.rmtree(made.folder)  # Gigabytes, which pytest would keep for three runs.
+
+
+@pytest.fixture(scope="session", params=VARIANTS)
+def variant(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def image(store, variant):
+    vendor, arguments = VARIANTS[variant]
+    built = store.build(vendor, variant, **arguments)
+    yield built
+    built.remove()
+
+
+@pytest.fixture
+def data(tmp_path):
+    """An ordinary user's folder, to mount at /data."""
+    folder = tmp_path / "data"
+    folder.mkdir()
+    shutil.chown(folder, MOUNTER, MOUNTER)
+    return folder

@@ -1,0 +1,113 @@
+"""What the images hold, and what must stop their build."""
+
+import json
+import re
+import shutil
+
+import pytest
+import typer
+
+from gpubw import __version__
+from gpubw.cli.main import app
+from tests.support.images import call
+from tests.support.shell import ROOT, need
+
+pytestmark = pytest.mark.packaging
+
+WHEELS = {
+    "rocm5": "cupy-rocm-5-0==13.3.0",
+    "rocm7": "cupy-rocm-7-0==14.2.0",
+    "cuda12": "cupy-cuda12x==14.2.0",
+    "cuda13": "cupy-cuda13x==14.2.0",
+}
+OLDEST_GLIBC_MINOR = 31  # Ubuntu 20.04, under ROCm 5.0.
+
+
+def test_every_package_is_pinned_and_cupy_is_the_variants(image, variant):
+    pins = {
+        line
+        for name in ("image-pins.txt", "image-runtime.txt")
+        for line in (ROOT / "requirements" / name).read_text().splitlines()
+    }
+    installed = image.run("python -m pip list --format=freeze").stdout.lower().replace("_", "-")
+    records = (json.loads(f.read_text()) for f in image.root.glob("opt/runtime/conda-meta/*.json"))
+    packages = {*installed.split(), *(f"{r['name']}=={r['version']}" for r in records)}
+    assert packages - pins == set()
+    assert {name for name in packages if name.startswith("cupy")} == {WHEELS[variant]}
+
+
+def test_every_wheel_suits_the_oldest_base(image):
+    files = image.root.glob("opt/runtime/lib/python3.*/site-packages/*.dist-info/WHEEL")
+    needs = {f.parent.name: re.findall(r"manylinux_2_(\d+)", f.read_text()) for f in files}
+    oldest = {name: min(map(int, minors)) for name, minors in needs.items() if minors}
+    assert max(oldest.values()) <= OLDEST_GLIBC_MINOR, oldest
+
+
+def test_every_program_of_the_wheel_is_in_the_working_directory(image):
+    table = (ROOT / "pyproject.toml").read_text().partition("[project.scripts]\n")[2]
+    programs = re.findall(r'^"?([\w.-]+)"? =', table.partition("\n\n")[0], re.MULTILINE)
+    assert "hip-stream" in programs
+    assert {*programs, "run_bench.sh"} <= set(image.run("ls").stdout.split())
+
+
+def test_no_program_hides_a_gpubw_command_and_no_compiler_is_left(image):
+    names = [*typer.main.get_command(app).commands, "cc", "gcc", "nvcc", "micromamba", "mpirun"]
+    found = image.run(f"bash -c 'command -v {' '.join(names)}'").stdout
+    assert found == "/opt/runtime/bin/mpirun\n"
+
+
+def test_the_labels(image, variant):
+    labels = image.config["Labels"]
+    assert labels["org.opencontainers.image.version"] == __version__
+    assert labels["org.opencontainers.image.description"].replace(" ", "").lower().endswith(variant)
+
+
+def test_cupy_loads_and_compiles_with_no_home_on_a_read_only_root(image, variant):
+    program = (
+        "from gpubw.backends.gpu import loader, sources; from gpubw.model.choices import Precision;"
+        "nvrtc = loader.load_cupy().cuda.nvrtc;"
+        "p = nvrtc.createProgram(sources.stream_source(Precision.DOUBLE), 'k.cu', [], []);"
+        "nvrtc.compileProgram(p, ['-arch=sm_90']); print(nvrtc.getVersion()[0], nvrtc.getPTX(p))"
+    )
+    process = image.start(f'python -c "{program}"', user="4321:4321", read_only=True)
+    stdout, stderr = process.communicate(timeout=240)
+    if variant.startswith("rocm"):  # The stand-in has no ROCm, so this is as far as it can get.
+        assert re.search(r"CuPy does not load: lib(amdhip64|roc|hip)", stderr), stderr
+    else:
+        assert stdout.startswith(variant[4:]), stderr
+        assert ".entry triad_reference" in stdout
+
+
+def test_apptainer_wraps_the_image(image, variant, tmp_path):
+    need(shutil.which("apptainer"), "apptainer")
+    archive, sif = tmp_path / "gpubw.tar", tmp_path / "gpubw.sif"
+    image.store("push", image.name, f"docker-archive:{archive}")
+    arguments = ["--build-arg", "BOOTSTRAP=docker-archive", "--build-arg", f"IMAGE={archive}"]
+    # Compression would take most of the time.
+    quickly = ["--disable-cache", "--mksquashfs-args", "-noI -noD -noF"]
+    call("apptainer", "build", *quickly, *arguments, sif, ROOT / "singularity.def")
+    found = json.loads(call("apptainer", "inspect", "--all", sif))["data"]["attributes"]
+    archive.unlink()
+    sif.unlink()
+    assert found["labels"]["org.opencontainers.image.version"] == __version__
+    assert found["labels"]["gpubw.wraps"] == str(archive)
+    assert "--bind $PWD:/data" in found["helpfile"]
+    environment = "\n".join(found["environment"].values())
+    assert re.search(f"GPUBW_BACKEND=.*{variant[:4]}", environment)
+    assert "PYTHONNOUSERSITE=1" in environment
+    # The runscript is run in the image that it wraps: a SIF itself needs more privileges.
+    as_runscript = {"entrypoint": ["sh", "-c", found["runscript"], "sh"], "workdir": "/"}
+    done = image.run("./run_bench.sh --version", **as_runscript)
+    assert done.stdout == f"gpubw {__version__}\n"
+
+
+def test_the_import_check_stops_a_rocm_build_that_lacks_the_libraries(store):
+    done = store.try_build("rocm", "broken")
+    assert done.returncode != 0
+    assert "libamdhip64.so.5" in done.stdout
+
+
+def test_an_unknown_variant_is_refused(store):
+    done = store.try_build("cuda", "broken", CUDA="11")
+    assert done.returncode != 0
+    assert "CUDA is 12 or 13" in done.stdout
