@@ -17,7 +17,9 @@ CONDA_OVERRIDE_GLIBC=2.31 micromamba create --quiet --yes --always-copy --prefix
     --override-channels --channel conda-forge --file image-runtime.txt
 $runtime/bin/python -m pip install --quiet --no-cache-dir --root-user-action ignore \
     --only-binary :all: --constraint image-pins.txt \
-    --requirement base.txt --requirement mpi.txt --requirement "$build.txt"
+    --requirement base.txt --requirement mpi.txt --requirement "$build.txt" dumb-init
+# A second build of NVRTC, of 100 MB, which CuPy never loads.
+find $runtime -name 'libnvrtc*.alt.so*' -delete
 
 cat >>$runtime/etc/prte-mca-params.conf <<'END'
 # A rank drives a GPU, so a container with fewer cores than ranks is no mistake.

@@ -22,3 +22,10 @@ def test_a_folder_is_mounted_if_it_or_a_parent_is(tmp_path, folder, mounted):
 def test_singularity_is_told_its_own_flag(tmp_path):
     root = write_tree(tmp_path, {".singularity.d/runscript": ""})
     assert container.how_to_mount(Path("/data"), root) == "add --bind $PWD:/data"
+
+
+def test_a_data_folder_that_is_neither_writable_nor_mounted_gets_the_remedy(shell):
+    # Not even root can make a folder in a file.
+    image = {"GPUBW_IMAGE": "cuda12", "GPUBW_DATA_DIR": "/bin/sh/data"}
+    error = shell.run("run_bench.sh -s 1024 -w", env=image, code=2).stderr
+    assert "Not a directory; /bin/sh/data is not mounted" in error

@@ -79,6 +79,8 @@ def test_cupy_loads_and_compiles_with_no_home_on_a_read_only_root(image, variant
 
 
 def test_apptainer_wraps_the_image(image, variant, tmp_path):
+    if variant not in ("rocm5", "cuda12"):
+        pytest.skip("a SIF takes over a minute, and one for each Dockerfile shows enough")
     need(shutil.which("apptainer"), "apptainer")
     archive, sif = tmp_path / "gpubw.tar", tmp_path / "gpubw.sif"
     image.store("push", image.name, f"docker-archive:{archive}")

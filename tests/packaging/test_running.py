@@ -42,7 +42,7 @@ def owners(data):
 @as_root_and_as_a_user
 def test_the_scripts_options(image, data, user):
     done = image.run(f"{SMALL} -w -o results", data=data, user=user)
-    assert "not mounted" not in done.stderr
+    assert "this container" not in done.stderr
     assert kernels_in(data / "results_cpu0.csv") == KERNELS
     assert saved_run(data)["state"] == "complete"
     assert owners(data) == {MOUNTER}
@@ -61,6 +61,7 @@ def test_a_shell_and_the_old_script(image, data, user):
     stdout, stderr = shell.communicate(typed, timeout=240)
     assert shell.returncode == 0, stderr
     assert "BabelStream 4.0 layout" in stdout
+    assert "CSV files in /opt/gpubw end with this container: copy them to /data" in stderr
     assert kernels_in(data / "results_cpu0.csv") == KERNELS
 
 
@@ -103,7 +104,6 @@ def test_a_read_only_root(image, data, user):
 def test_an_unmounted_data_folder_draws_a_warning(image):
     advice = "/data is not mounted, so no file there outlives this container: add -v $(pwd):/data"
     assert f"warning: {advice}" in image.run(f"{SMALL} -w", user=HOMELESS).stderr
-    assert advice in image.run(f"{SMALL} -w", read_only=True, code=2).stderr
     assert "mounted" not in image.run(f"{SMALL} --no-save").stderr
 
 

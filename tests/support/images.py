@@ -109,14 +109,18 @@ class Image:
         self.config = json.loads(store("inspect", "--type=image", name))["Docker"]["config"]
         self._container = store("from", "--pull-never", name)
         self.root = Path(store("mount", self._container))
+        # A chroot would otherwise leave files in this machine's own.
+        self._shm = store.folder / "shm"
+        self._shm.mkdir(exist_ok=True)
+        self._shm.chmod(0o1777)
 
     def start(self, line, *, data=None, user="0:0", read_only=False, cpu=True, **more):
         """With no network. `entrypoint=[]` and `workdir` give what `singularity exec` does."""
-        flags = ["--isolation=chroot", f"--user={user}"]
+        flags = ["--isolation=chroot", f"--user={user}", f"--volume={self._shm}:/dev/shm"]
         flags += [f"--workingdir={more.pop('workdir')}"] if "workdir" in more else []
         flags += ["--env=GPUBW_BACKEND=cpu"] if cpu else []
         flags += [f"--volume={data}:/data"] if data else []
-        if read_only:
+        if read_only:  # Folder by folder, because Buildah must write mount points in the root.
             folders = {f.name for f in self.root.iterdir() if f.is_dir() and not f.is_symlink()}
             folders -= _WRITABLE_ON_A_READ_ONLY_ROOT | ({"data"} if data else set())
             flags += [f"--volume={self.root / name}:/{name}:ro" for name in folders]

@@ -79,9 +79,16 @@ class Archive:
 
 
 def _unmounted(outputs: Outputs) -> list[str]:
-    """A warning, if the files would go to the image's own file system."""
-    folder = outputs.data_directory or (outputs.csv_stem and outputs.csv_stem.parent)
-    if not folder or not container.in_our_image() or container.is_mounted(folder):
+    """A warning, if files would go to the image's own file system."""
+    csv_folder = outputs.csv_stem and outputs.csv_stem.parent
+    folder = outputs.data_directory or csv_folder
+    if not folder or not container.in_our_image():
         return []
-    advice = container.how_to_mount(folder.absolute())
-    return [f"{folder} is not mounted, so no file there outlives this container: {advice}"]
+    if not container.is_mounted(folder):
+        advice = container.how_to_mount(folder.absolute())
+        return [f"{folder} is not mounted, so no file there outlives this container: {advice}"]
+    if csv_folder and not container.is_mounted(csv_folder):
+        return [
+            f"CSV files in {csv_folder.absolute()} end with this container: copy them to {folder}"
+        ]
+    return []
