@@ -9,7 +9,7 @@ import typer
 
 from gpubw import __version__
 from gpubw.cli.main import app
-from tests.support.images import call
+from tests.support.images import BASES, call
 from tests.support.shell import ROOT, need
 
 pytestmark = pytest.mark.packaging
@@ -56,8 +56,9 @@ def test_no_program_hides_a_gpubw_command_and_no_compiler_is_left(image):
     assert found == "/opt/runtime/bin/mpirun\n"
 
 
-def test_the_labels(image, variant):
+def test_the_base_and_the_labels(image, variant):
     labels = image.config["Labels"]
+    assert labels["stands-for"] == BASES[variant]
     assert labels["org.opencontainers.image.version"] == __version__
     assert labels["org.opencontainers.image.description"].replace(" ", "").lower().endswith(variant)
 
@@ -104,7 +105,8 @@ def test_apptainer_wraps_the_image(image, variant, tmp_path):
 
 
 def test_the_import_check_stops_a_rocm_build_that_lacks_the_libraries(store):
-    done = store.try_build("rocm", "broken")
+    done = store.try_build("rocm", "broken", BASE_IMAGE=f"docker.io/{BASES['rocm7']}")
+    assert f"FROM docker.io/{BASES['rocm7']}\n" in done.stdout
     assert done.returncode != 0
     assert "libamdhip64.so.5" in done.stdout
 

@@ -15,6 +15,12 @@ from pathlib import Path
 from tests.support.records import write_tree
 from tests.support.shell import ROOT, finish, need
 
+BASES = {
+    "rocm5": "rocm/dev-ubuntu-20.04:5.0.1",
+    "rocm7": "rocm/dev-ubuntu-24.04:7.0.2",
+    "cuda12": "library/ubuntu:24.04",
+    "cuda13": "library/ubuntu:24.04",
+}
 # The packages that CuPy's installation guide lists, and rocblas, on which they depend.
 ROCM_PACKAGES = (
     "hipblas, hipcub, hipfft, hiprand, hipsparse, rccl, rocblas, rocfft, rocprim, rocrand, "
@@ -49,16 +55,14 @@ class Store:
         debian = self.folder / "debian.tar"
         release = os.environ.get("GPUBW_TEST_DEBIAN", "bookworm")
         call("mmdebstrap", "--variant=apt", "--include=curl,gnupg", release, debian)
-        self._commit("plain", self._unpack(debian))
+        self._commit(self._unpack(debian), BASES["cuda12"])
         self._make_builder(self._unpack(debian))
         self._make_rocm_base(self._unpack(debian))
 
     def try_build(self, vendor, name, **arguments):
-        defaults = {"BUILDER_IMAGE": "localhost/builder", "BASE_IMAGE": "localhost/plain"}
         if vendor == "rocm":
-            defaults["BASE_IMAGE"] = "localhost/no-rocm"
-            defaults["ROCM_KEY_URL"] = "file:///usr/share/keyrings/debian-archive-keyring.gpg"
-        flags = [f"--build-arg={key}={value}" for key, value in (defaults | arguments).items()]
+            arguments["ROCM_KEY_URL"] = "file:///usr/share/keyrings/debian-archive-keyring.gpg"
+        flags = [f"--build-arg={key}={value}" for key, value in arguments.items()]
         flags += ["--isolation=chroot", "--pull-never", "--format=docker", f"--tag={name}"]
         command = [*self.command, "build", *flags, "-f", ROOT / f"Dockerfile.{vendor}", ROOT]
         return subprocess.run(command, stdout=-1, stderr=subprocess.STDOUT, text=True)
@@ -74,8 +78,12 @@ class Store:
         self("config", "--env", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
         return container
 
-    def _commit(self, name, container):
-        self("commit", "--rm", container, f"localhost/{name}")
+    def _commit(self, container, *names):
+        """Under the public names, so that the Dockerfiles' own choice of a base is tested."""
+        for name in names:
+            self("config", f"--label=stands-for={name}", container)
+            self("commit", container, f"docker.io/{name}")
+        self("rm", container)
 
     def _make_builder(self, container):
         """Like micromamba's image it starts as a plain user. It trusts what this machine trusts."""
@@ -88,7 +96,7 @@ class Store:
         )
         trust = [f"--env={name}={_CERTIFICATES}" for name in ("PIP_CERT", "MAMBA_SSL_VERIFY")]
         self("config", *trust, "--env=MAMBA_ROOT_PREFIX=/opt/conda", "--user=57439", container)
-        self._commit("builder", container)
+        self._commit(container, "mambaorg/micromamba:2.6.1")
 
     def _make_rocm_base(self, container):
         """One empty package stands for ROCm's, so that the apt step runs as it is written."""
@@ -98,7 +106,7 @@ class Store:
         root = Path(self("mount", container))
         call("dpkg-deb", "--build", package, root / "no-rocm.deb")
         self("run", "--isolation=chroot", container, "dpkg", "--install", "/no-rocm.deb")
-        self._commit("no-rocm", container)
+        self._commit(container, BASES["rocm5"], BASES["rocm7"])
 
 
 class Image:
