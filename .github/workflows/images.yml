@@ -18,10 +18,12 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { vendor: rocm, argument: ROCM=5 }
-          - { vendor: rocm, argument: ROCM=7 }
-          - { vendor: cuda, argument: CUDA=12 }
-          - { vendor: cuda, argument: CUDA=13 }
+          - vendor: rocm
+          - vendor: rocm
+            arguments: --build-arg ROCM=7 --build-arg BASE_IMAGE=rocm/dev-ubuntu-24.04:7.0.2
+          - vendor: cuda
+          - vendor: cuda
+            arguments: --build-arg CUDA=13
     steps:
       - uses: actions/checkout@v4
       - name: Make room for ROCm's libraries
@@ -30,7 +32,7 @@ jobs:
       - name: Build
         run: >
           docker build -f Dockerfile.${{ matrix.vendor }} -t gpubw
-          --build-arg ${{ matrix.argument }} --build-arg REVISION="$GITHUB_SHA" .
+          ${{ matrix.arguments }} --build-arg REVISION="$GITHUB_SHA" .
       - name: Run two ranks as a user, offline, on a read-only root
         run: |
           docker run --rm --network none --read-only --user "$(id -u):$(id -g)" \

@@ -106,19 +106,19 @@ def test_the_other_vendors_image_is_named(cause):
 
 
 @pytest.mark.parametrize(
-    ("wheel", "files", "driver", "problem", "argument"),
+    ("wheel", "files", "driver", "problem", "image"),
     [
-        (ROCM5, amd(MI250, MI250), 0, "ROCm 5 build does not support gfx90a", "ROCM=7"),
-        (ROCM5, amd(MI300), 0, "ROCm 5 build does not support gfx942", "ROCM=7"),
-        (ROCM7, amd(MI50), 0, "ROCm 7 build does not support gfx906", "ROCM=5"),
-        (CUDA13, H100, 12040, "the driver is for CUDA 12.4", "CUDA=12"),
-        (CUDA13, V100, 13000, "older than Turing", "CUDA=12"),
+        (ROCM5, amd(MI250, MI250), 0, "ROCm 5 build does not support gfx90a", "ROCm 7 image"),
+        (ROCM5, amd(MI300), 0, "ROCm 5 build does not support gfx942", "ROCm 7 image"),
+        (ROCM7, amd(MI50), 0, "ROCm 7 build does not support gfx906", "ROCm 5 image"),
+        (CUDA13, H100, 12040, "the driver is for CUDA 12.4", "CUDA 12 image"),
+        (CUDA13, V100, 13000, "older than Turing", "CUDA 12 image"),
     ],
 )
-def test_the_wrong_variant_names_the_right_one(cause, wheel, files, driver, problem, argument):
+def test_the_wrong_variant_names_the_right_one(cause, wheel, files, driver, problem, image):
     message = cause(wheel, files, driver, GPUBW_IMAGE="any")
     assert problem in message
-    assert message.endswith(f"--build-arg {argument}")
+    assert f"use the {image}" in message
 
 
 def test_outside_an_image_the_remedy_is_a_wheel(cause):

@@ -18,8 +18,8 @@ from tests.support.shell import ROOT, finish, need
 BASES = {
     "rocm5": "rocm/dev-ubuntu-20.04:5.0.1",
     "rocm7": "rocm/dev-ubuntu-24.04:7.0.2",
-    "cuda12": "library/ubuntu:24.04",
-    "cuda13": "library/ubuntu:24.04",
+    "cuda12": "ubuntu:24.04",
+    "cuda13": "ubuntu:24.04",
 }
 # The packages that CuPy's installation guide lists, and rocblas, on which they depend.
 ROCM_PACKAGES = (
@@ -79,10 +79,10 @@ class Store:
         return container
 
     def _commit(self, container, *names):
-        """Under the public names, so that the Dockerfiles' own choice of a base is tested."""
+        """Under the public names, so that the Dockerfiles' defaults are tested."""
         for name in names:
             self("config", f"--label=stands-for={name}", container)
-            self("commit", container, f"docker.io/{name}")
+            self("commit", container, name)
         self("rm", container)
 
     def _make_builder(self, container):

@@ -126,5 +126,5 @@ def _group_name(group: int) -> str:
 
 def _switch_to(build: Build) -> str:
     if container.in_our_image():
-        return f"use the image built with --build-arg {build.backend.name}={build.major}"
+        return f"use the {build} image; the top of Dockerfile.{build.backend.value} builds it"
     return f"use {build} with {build.wheel.replace('_', '-')}"
