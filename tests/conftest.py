@@ -1,3 +1,4 @@
+import ctypes
 import importlib.util
 import json
 import os
@@ -11,6 +12,8 @@ from gpubw.backends.cpu.device import CpuDevice
 from gpubw.backends.gpu.device import GpuDevice
 from gpubw.backends.gpu.loader import load_cupy
 from tests.support.shell import FAKE_GPU, Shell
+
+REAL_CDLL = ctypes.CDLL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,6 +45,9 @@ def fake_cupy(monkeypatch, tmp_path):
         monkeypatch.setenv("FAKE_GPUS", json.dumps(config))
         monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path / "kernel-cache"))
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        monkeypatch.setattr(ctypes, "CDLL", REAL_CDLL)  # The fake replaces it.
+        for part in FAKE_GPU.glob("cupy/[a-z]*.py"):
+            sys.modules.pop(f"cupy.{part.stem}", None)
         spec = importlib.util.spec_from_file_location("cupy", FAKE_GPU / "cupy/__init__.py")
         module = importlib.util.module_from_spec(spec)
         monkeypatch.setitem(sys.modules, "cupy", module)
@@ -53,16 +59,29 @@ def fake_cupy(monkeypatch, tmp_path):
     load_cupy.cache_clear()
 
 
-@pytest.fixture(params=["cpu", "fake-cuda", "fake-hip", pytest.param("gpu", marks=pytest.mark.gpu)])
+GPUS = ["fake-cuda", "fake-hip", pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(params=["cpu", *GPUS])
 def device(request, fake_cupy):
     """One contract for all of them is what keeps the fake truthful."""
-    if request.param == "cpu":
+    with open_device(request.param, fake_cupy) as opened:
+        yield opened
+
+
+@pytest.fixture(params=GPUS)
+def gpu(request, fake_cupy):
+    with open_device(request.param, fake_cupy) as opened:
+        yield opened
+
+
+def open_device(kind, fake_cupy):
+    if kind == "cpu":
         # Three threads, on fewer CPUs if need be, so that slices are uneven.
         opened = CpuDevice((sorted(os.sched_getaffinity(0)) * 3)[:3])
-    elif request.param == "gpu":
+    elif kind == "gpu":
         opened = GpuDevice(0)
     else:
-        fake_cupy(rates=[1e12, 2e12], hip="gfx90a:xnack-" if request.param == "fake-hip" else None)
+        fake_cupy(rates=[1e12, 2e12], hip="gfx90a:xnack+" if kind == "fake-hip" else None)
         opened = GpuDevice(1)
-    with closing(opened):
-        yield opened
+    return closing(opened)

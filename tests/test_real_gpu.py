@@ -54,3 +54,33 @@ def test_all_gpus_at_once(shell):
     saved = shell.json("run_bench.sh -d all -n 5")
     assert statuses(saved) == {"ok"}
     assert len({member["device"]["bus_id"] for member in saved["members"]}) > 1
+
+
+def test_every_technique_copies_an_odd_size(shell):
+    rows = shell.json("run_bench.sh copy -s 50000012 -n 2")["results"]
+    assert all(row["status"] == "ok" or "migrate" in row["notes"][0] for row in rows)
+    assert len(rows) == 41
+
+
+def test_every_technique_copies_the_smallest_sizes(shell):
+    rows = shell.json("run_bench.sh copy -m all --min-size 4 --max-size 20 -n 2")["results"]
+    assert all(row["status"] == "ok" or "migrate" in row["notes"][0] for row in rows)
+
+
+def test_every_pipeline_takes_an_odd_size(shell):
+    rows = shell.json("run_bench.sh pipeline 10000019 -n 2")["results"]
+    assert all(row["status"] == "ok" or "migrate" in row["notes"][0] for row in rows)
+
+
+def test_the_hierarchy_reaches_memory_and_the_host(shell):
+    rows = shell.json("run_bench.sh hierarchy -n 2")["results"]
+    assert {row["facts"].get("level") for row in rows} >= {"L2", "memory"}
+    assert [row["status"] for row in rows if row["route"] == "gpu0->host"] == ["ok"]
+
+
+@pytest.mark.multi_gpu
+def test_all_gpus_copy_together_and_reach_their_peers(shell):
+    rows = shell.json("run_bench.sh copy -d all -m pinned -s 64MiB -n 2")["results"]
+    assert {row["status"] for row in rows if row["device"] == "all"} == {"ok"}
+    rows = shell.json("run_bench.sh hierarchy -d all --max-size 4KiB -n 2")["results"]
+    assert {"gpu0->gpu1", "gpu1->gpu0"} <= {row["route"] for row in rows}

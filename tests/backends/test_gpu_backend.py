@@ -48,7 +48,7 @@ def test_device_timed_work_is_queued_behind_a_closed_gate(fake_cupy):
     cupy = fake_cupy()
     with closing(GpuDevice(0)) as device, device.queue.held():
         [gate] = cupy.state.log
-        flags = [block for owner, block in cupy.state.allocations.values() if len(block) == 4]
+        flags = [a.block for a in cupy.state.allocations.values() if a.kind == "pinned"][:1]
         assert (gate.name, [flag.any() for flag in flags]) == ("wait_at_gate", [False])
 
 

@@ -10,7 +10,12 @@ from pathlib import Path
 import pytest
 
 from gpubw.backends.gpu import shapes
-from gpubw.backends.gpu.sources import stream_source, support_source
+from gpubw.backends.gpu.sources import (
+    hierarchy_source,
+    stream_source,
+    support_source,
+    transfer_source,
+)
 from gpubw.model.choices import Precision
 from gpubw.model.stream import Kernel
 from tests.support.shell import ROOT, need
@@ -41,7 +46,7 @@ def assembly_by_kernel(source, architecture, folder):
 
 def wide_accesses(assembly, verb):
     ptx = rf"{'ld' if verb == 'load' else 'st'}\.global\S*\.v(?:4\.[fub]32|2\.[fub]64)"
-    return re.findall(rf"(?:{ptx}|global_{verb}_dwordx4).*", assembly)
+    return re.findall(rf"(?:{ptx}|global_{verb}_(?:dwordx4|b128)).*", assembly)
 
 
 @pytest.mark.parametrize("precision", Precision)
@@ -65,6 +70,15 @@ def test_stream_kernels(architecture, precision, tmp_path):
 def test_support_kernels(architecture, tmp_path):
     built = assembly_by_kernel(support_source(), architecture, tmp_path)
     assert {"fill_pattern", "compare_pattern", "wait_at_gate"} <= built.keys()
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "gfx1100"])
+def test_transfer_and_hierarchy_kernels(architecture, tmp_path):
+    built = assembly_by_kernel(transfer_source(), architecture, tmp_path)
+    built |= assembly_by_kernel(hierarchy_source(), architecture, tmp_path)
+    assert {"add_to_constant", "subtract_from_constant", "link_lines", "chase_links"} <= set(built)
+    for name, verb in (("move_words", "load"), ("move_words", "store"), ("read_tiles", "load")):
+        assert len(wide_accesses(built[name], verb)) >= 4, name
 
 
 def test_the_trial_uses_only_variants_that_are_compiled_here():

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubw.model.errors import BadInputError
-from gpubw.model.units import format_bytes, parse_count
+from gpubw.model.units import format_binary_bytes, format_bytes, parse_bytes, parse_count
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,16 @@ def test_junk_gives_a_count_or_our_error(text):
     except BadInputError as error:
         outcome = error
     assert isinstance(outcome, int) or repr(text) in str(outcome)
+
+
+@pytest.mark.parametrize("text", ["64M", "64MB", "64 MiB", "64mib", "2**26", "67108864 bytes"])
+def test_ways_to_type_64_mebibytes(text):
+    assert parse_bytes(text, "size") == 2**26
+
+
+@given(st.integers(0, 2**12), st.integers(0, 29))
+def test_binary_sizes_read_back_exactly(count, shift):
+    assert parse_bytes(format_binary_bytes(count << shift), "size") == count << shift
 
 
 def test_sizes_are_decimal():

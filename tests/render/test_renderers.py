@@ -4,7 +4,7 @@ from dataclasses import replace
 from gpubw.cli.console import as_text
 from gpubw.model.result import Status
 from gpubw.render.stream_csv import run_csv
-from gpubw.render.terminal import stream_tables
+from gpubw.render.stream_table import stream_tables
 from gpubw.render.tidy_csv import results_csv
 from tests.support.records import GPU, result, run
 

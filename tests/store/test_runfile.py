@@ -10,7 +10,7 @@ from gpubw.store.files import write_atomically
 from tests.support.records import result, run
 from tests.support.shell import ROOT
 
-FORMAT_1 = ROOT / "tests/fixtures/format-1/stream"
+FORMAT_1 = ROOT / "tests/fixtures/format-1"
 
 
 def test_a_run_comes_back_as_it_was_saved(tmp_path):
@@ -19,11 +19,22 @@ def test_a_run_comes_back_as_it_was_saved(tmp_path):
     assert runfile.load(tmp_path) == runfile.load(tmp_path / "run.json") == original
 
 
-def test_a_run_saved_in_format_1_opens_whole():
-    """Never edit or regenerate the fixture: it stands for the runs that users have kept."""
-    loaded = runfile.load(FORMAT_1)
-    assert json.loads(runfile.encode(loaded)) == json.loads((FORMAT_1 / "run.json").read_text())
-    assert all(summarise(row, loaded.members[0].device) for row in loaded.results)
+def without_later_fields(now, then):
+    if isinstance(then, dict):
+        return {key: without_later_fields(now[key], value) for key, value in then.items()}
+    if isinstance(then, list):
+        return [without_later_fields(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+@pytest.mark.parametrize("folder", sorted(FORMAT_1.iterdir()), ids=lambda folder: folder.name)
+def test_a_run_saved_in_format_1_opens_whole(folder):
+    """Never edit or regenerate a fixture: they stand for the runs that users have kept."""
+    loaded = runfile.load(folder)
+    saved = json.loads((folder / "run.json").read_text())
+    assert without_later_fields(json.loads(runfile.encode(loaded)), saved) == saved
+    device = loaded.members[0].device
+    assert all(summarise(row, device) for row in loaded.results if row.status == "ok")
 
 
 @pytest.mark.parametrize(

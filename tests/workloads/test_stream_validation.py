@@ -12,7 +12,7 @@ from gpubw.model.result import Member, Status
 from gpubw.model.stream import CLASSIC_KERNELS, Kernel
 from gpubw.workloads.stream.measurement import StreamMeasurement
 from gpubw.workloads.stream.plan import StreamPlan
-from gpubw.workloads.stream.tally import Tally
+from gpubw.workloads.stream.tally import StreamTally
 
 ELEMENTS = 10_007
 REFERENCE = dict.fromkeys(Kernel, "reference")
@@ -23,7 +23,7 @@ def measure(device, precision, iterations, kernels=tuple(Kernel), elements=ELEME
     plan = StreamPlan(elements, iterations, precision, kernels, Timer.WALL, shapes, False, ())
     with ExitStack() as resources:
         measurement = StreamMeasurement(device, plan, resources, check_stop=lambda: None)
-        tally = Tally(Member(0, "here", device.info, 0), plan, measurement.shapes, sharers=1)
+        tally = StreamTally(Member(0, "here", device.info, 0), plan, measurement.shapes, 1, 1)
         while not measurement.finished:
             if batch := measurement.iterate():
                 tally.add(batch)

@@ -6,12 +6,16 @@ Everything slow happens in `prepare`, so that the timed path is mark, submit, ma
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from gpubw.model.choices import Precision
-from gpubw.model.machine import DeviceInfo
+from gpubw.model.hierarchy import Chain
+from gpubw.model.machine import DeviceInfo, PciLink
 from gpubw.model.stream import Kernel
 
+T = TypeVar("T")
+
+READ_GRAIN_BYTES = 4096
 WORD_BYTES = 4
 """Buffers and patterns are whole numbers of these."""
 
@@ -20,6 +24,14 @@ WORD_BYTES = 4
 class Buffer:
     address: int
     size_bytes: int
+
+    def first(self, size_bytes: int) -> "Buffer":
+        return Buffer(self.address, min(size_bytes, self.size_bytes))
+
+    def split(self, piece_bytes: int) -> list["Buffer"]:
+        """The last piece may be shorter."""
+        offsets = range(0, self.size_bytes, piece_bytes)
+        return [Buffer(self.address + at, min(piece_bytes, self.size_bytes - at)) for at in offsets]
 
 
 @dataclass(frozen=True)
@@ -70,17 +82,8 @@ class Queue(Protocol):
     def wait(self) -> None: ...
 
 
-class Device(Protocol):
-    """Usable until closed. `fill`, `compare` and `read` follow all submitted work, and block."""
-
-    @property
-    def info(self) -> DeviceInfo: ...
-
-    @property
-    def queue(self) -> Queue: ...
-
-    @property
-    def has_device_timer(self) -> bool: ...
+class Memory(Protocol):
+    """`fill`, `compare` and `read` follow the work on the device's own queue, and block."""
 
     def free_bytes(self) -> int:
         """What buffers may take, after the device's own working memory."""
@@ -95,6 +98,23 @@ class Device(Protocol):
 
     def read(self, buffer: Buffer, offset_bytes: int, size_bytes: int) -> bytes: ...
 
+
+class Device(Memory, Protocol):
+    """Usable until closed."""
+
+    @property
+    def info(self) -> DeviceInfo: ...
+
+    @property
+    def queue(self) -> Queue: ...
+
+    @property
+    def has_device_timer(self) -> bool: ...
+
+    @property
+    def line_bytes(self) -> int:
+        """Addresses this far apart are in different cache lines."""
+
     def shapes(self, kernel: Kernel) -> Sequence[Sequence[str]]:
         """The shapes worth a trial, in families. To callers a shape is only a name.
 
@@ -103,4 +123,88 @@ class Device(Protocol):
 
     def prepare(self, kernel: Kernel, arrays: StreamArrays, shape: str) -> Operation: ...
 
+    def prepare_read(self, buffer: Buffer) -> tuple[Operation, int]:
+        """The whole device reads round and round a buffer of whole READ_GRAIN_BYTES.
+
+        Also gives the bytes that this reads. Its reduction is the sum of those words, modulo 2^32.
+        """
+
+    def link(self, buffer: Buffer, chain: Chain) -> None:
+        """Write into each line of the buffer the address of the next one in the chain."""
+
+    def prepare_chase(self, buffer: Buffer, offset_bytes: int, steps: int) -> Operation:
+        """One thread follows the links from there. Its reduction is the offset that it reaches."""
+
     def close(self) -> None: ...
+
+
+class Lane(Queue, Protocol):
+    """A further queue on a GPU. Its operations run on it alone, beside those of other lanes."""
+
+    def follow(self, other: Any) -> None:
+        """Later work waits until another lane has reached its latest mark."""
+
+    def lag_behind(self, other: Any) -> float:
+        """After a wait, and before `intervals`: seconds from that lane's first mark to ours."""
+
+    def prepare_dma(self, target: Buffer, source: Buffer) -> Operation:
+        """With pageable memory, submitting it may block."""
+
+    def prepare_kernel_copy(self, target: Buffer, source: Buffer, shape: str) -> Operation: ...
+
+    def prepare_prefetch(self, managed: Buffer, *, to_gpu: bool) -> Operation: ...
+
+    def prepare_arithmetic(self, floats: Buffer, constant: float, *, subtract: bool) -> Operation:
+        """Each x becomes constant + x, or constant - x."""
+
+
+@runtime_checkable
+class Gpu(Device, Protocol):
+    """Its kernels, `fill` and `compare` among them, reach every kind of memory that it gives."""
+
+    @property
+    def why_pages_do_not_migrate(self) -> str | None: ...
+
+    @property
+    def copy_shapes(self) -> Sequence[str]:
+        """For kernel copies, those worth a trial. The last one fills the GPU."""
+
+    def new_lane(self) -> Lane: ...
+
+    def allocate_pinned(self, size_bytes: int) -> AbstractContextManager[Buffer]: ...
+
+    def allocate_managed(self, size_bytes: int) -> AbstractContextManager[Buffer]: ...
+
+    def register(self, pageable: Buffer) -> AbstractContextManager[Buffer]:
+        """Pin it in place. Gives the buffer at the address by which kernels reach it."""
+
+    def peers(self) -> Mapping[int, str | None]:
+        """The other visible GPUs by index, each with the reason if this one cannot reach it."""
+
+    def allocate_on_peer(self, index: int, size_bytes: int) -> AbstractContextManager[Buffer]: ...
+
+    def host_link(self) -> PciLink | None:
+        """As it is right now. An idle GPU may have slowed it down."""
+
+    def profiler_range(self, name: str) -> AbstractContextManager[None]: ...
+
+
+class Host(Memory, Protocol):
+    """Ordinary pageable memory, and threads that sleep when idle, on one NUMA node.
+
+    While it is open, pinned and managed memory also take their host pages from that node.
+    """
+
+    @property
+    def cpus(self) -> int: ...
+
+    def in_parallel(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+        """A thread for each, so they may wait for each other, and may call this again."""
+
+    def copy(self, target: Buffer, source: Buffer) -> None: ...
+
+    def touch(self, buffer: Buffer) -> None:
+        """Read from every page, on the calling thread."""
+
+    def nodes_of(self, buffer: Buffer) -> dict[int, float]:
+        """The share of its pages on each NUMA node; empty where Linux does not tell."""

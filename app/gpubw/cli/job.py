@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from gpubw.cli.console import open_closed_streams, tell
 from gpubw.model.errors import BadInputError, ExitCode, GpubwError
 from gpubw.model.result import Run
-from gpubw.runner.request import StreamRequest
+from gpubw.runner.request import Request
 
 
 @dataclass(frozen=True)
 class Job:
-    request: StreamRequest
+    request: Request
     render: Callable[[Run], str]
 
 

@@ -1,11 +1,12 @@
 """The `gpubw` command and its table of subcommands."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from gpubw import __version__
-from gpubw.cli import stream
+from gpubw.cli import copy, hierarchy, pipeline, stream
 
 # Plain help: Rich's takes longer to import than everything else that --help needs.
 app = typer.Typer(
@@ -17,7 +18,11 @@ app = typer.Typer(
 )
 # A measuring command rejects unknown words itself, once for all ranks.
 _KEEP_UNKNOWN = {"allow_extra_args": True, "ignore_unknown_options": True}
-app.command(epilog=stream.EXAMPLES, context_settings=_KEEP_UNKNOWN)(stream.stream)
+_measuring_command = partial(app.command, context_settings=_KEEP_UNKNOWN)
+_measuring_command(epilog=stream.EXAMPLES)(stream.stream)
+_measuring_command(epilog=hierarchy.EXAMPLES)(hierarchy.hierarchy)
+_measuring_command(epilog=copy.EXAMPLES)(copy.copy)
+_measuring_command(epilog=pipeline.EXAMPLES)(pipeline.pipeline)
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,7 +40,7 @@ def _root(
         ),
     ] = False,
 ) -> None:
-    """Measure the memory bandwidth of GPU nodes."""
+    """Measure the memory and link bandwidth of GPU nodes."""
 
 
 def main() -> None:

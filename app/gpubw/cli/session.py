@@ -8,12 +8,12 @@ from gpubw.cli.console import ConsoleObserver, show, tell
 from gpubw.cli.job import ErrorStyle, Job
 from gpubw.host.launcher import Launch
 from gpubw.model.errors import ExitCode, GpubwError, UnavailableError
-from gpubw.model.result import RunState, Status
+from gpubw.model.result import RunState
 from gpubw.runner import ranks
 from gpubw.runner.lockstep import Outcome
+from gpubw.runner.run import run_request
 from gpubw.runner.several_gpus import team_for_gpus
 from gpubw.runner.stop import Stop
-from gpubw.runner.stream import run_stream
 from gpubw.runner.team import Team, together
 
 _JOIN_SECONDS = 30
@@ -46,7 +46,7 @@ def _measure(
     with closing(ConsoleObserver()) as observer, ExitStack() as helpers:
         if request.target.devices is not None:
             request, team = helpers.enter_context(team_for_gpus(request, stop))
-        outcome = run_stream(
+        outcome = run_request(
             request, team, launch=launch, stop=stop, observer=observer, warnings=warnings
         )
     if outcome is None:
@@ -59,11 +59,11 @@ def _measure(
 def _explain(outcome: Outcome) -> None:
     run = outcome.run
     for member, results in run.by_member():
-        notes = (note for row in results if row.status is not Status.OK for note in row.notes)
+        notes = (note for row in results for note in row.notes)
         for note in dict.fromkeys(notes):
             tell(f"{note} [{member.device.label}, rank {member.rank} on {member.host}]")
     if run.state is RunState.INTERRUPTED:
-        tell("interrupted: the results cover the iterations that had finished")
+        tell("interrupted: the results cover what had been measured and checked")
     if outcome.save_failure:
         tell(f"error: {outcome.save_failure}")
     for path in outcome.saved:

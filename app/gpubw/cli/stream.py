@@ -1,8 +1,11 @@
-"""The options of `gpubw stream`. Values stay text here, so that one rank rejects them for all."""
+"""The options of `gpubw stream`."""
 
 from typing import Annotated
 
 from typer import Context, Exit, Option
+
+from gpubw.cli import options
+from gpubw.model.stream import AUTO_SHAPE, DEFAULT_ITERATIONS
 
 EXAMPLES = """\b
 Examples:
@@ -21,18 +24,13 @@ def stream(
         help="Elements in each array: 268435456, 2**28 or 256M. Default: that on a GPU; "
         "on a CPU, four times its cache.",
     )] = None,
-    iterations: Annotated[str, Option(
-        "-n", "--numtimes", metavar="N", help="Iterations; the first is a warm-up.",
-    )] = "100",
+    iterations: options.Iterations = str(DEFAULT_ITERATIONS),
     precision: Annotated[str | None, Option(
         "-p", "--precision", metavar="single|double", help="Default: double.",
     )] = None,
     use_float: Annotated[bool, Option("--float", help="The same as -p single.")] = False,
-    device: Annotated[str | None, Option(
-        "-d", "--device", metavar="N|all",
-        help="A GPU, a list such as 0,2, or all at once. Default: 0, or under mpirun or srun "
-        "the node-local rank.",
-    )] = None,
+    device: options.Devices = None,
+    in_turn: options.InTurn = False,
     list_devices: Annotated[bool, Option("--list", help="List the devices and exit.")] = False,
     kernels: Annotated[str | None, Option(
         "-k", "--kernels", metavar="LIST",
@@ -48,14 +46,9 @@ def stream(
         "--shape", metavar="SHAPE",
         help="auto (a short trial), reference (BabelStream 4.0's), a shape from an earlier run "
         "such as 256x1, or a list such as copy=256x1,dot=1024x2.",
-    )] = "auto",
-    backend: Annotated[str | None, Option(
-        "--backend", metavar="NAME",
-        help="auto, cuda, rocm or cpu. Default: GPUBW_BACKEND, else auto.",
-    )] = None,
-    threads: Annotated[str | None, Option(
-        "--threads", metavar="N", help="Threads for the CPU. Default: one for each core.",
-    )] = None,
+    )] = AUTO_SHAPE,
+    backend: options.BackendName = None,
+    threads: options.CpuThreads = None,
     write: Annotated[bool, Option(
         "-w", "--write", help="Also write NAME_gcd<i>.csv (CPU: NAME_cpu<i>.csv) in the data "
         "directory.",
@@ -64,20 +57,15 @@ def stream(
         "-o", "--name", metavar="NAME",
         help="The NAME of those files; implies -w. Default: results.",
     )] = None,
-    out: Annotated[str | None, Option(
-        "--out", metavar="DIR", help="The data directory. Default: GPUBW_DATA_DIR, else ./results.",
-    )] = None,
-    no_save: Annotated[bool, Option(
-        "--no-save", help="Do not save run.json and results.csv.",
-    )] = False,
+    out: options.Out = None,
+    no_save: options.NoSave = False,
     csv: Annotated[bool, Option("--csv", help="Print CSV in BabelStream's columns.")] = False,
-    json: Annotated[bool, Option("--json", help="Print run.json.")] = False,
+    json: options.Json = False,
     mibibytes: Annotated[bool, Option("--mibibytes", help="Give rates in MiB/s.")] = False,
 ) -> None:
     """Measure the bandwidth of a device's own memory with the STREAM kernels."""
-    options = locals().copy()
-    options["unknown"] = tuple(options.pop("context").args)
+    fields = options.as_fields(locals())
     from gpubw.cli.stream_job import StreamOptions, run
 
-    raise Exit(run(StreamOptions(**options)))
+    raise Exit(run(StreamOptions(**fields)))
 # fmt: on

@@ -1,69 +1,52 @@
 """From the options of `gpubw stream` to a job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gpubw.cli import values
 from gpubw.cli.console import as_text, show
-from gpubw.cli.job import ErrorStyle, Job
-from gpubw.cli.session import run_job
-from gpubw.host import launcher
+from gpubw.cli.job import Job
+from gpubw.cli.measuring import STYLE, MeasuringOptions, measure
+from gpubw.host.launcher import Launch
 from gpubw.model.choices import Precision
 from gpubw.model.errors import BadInputError, ExitCode
-from gpubw.model.result import Run
 from gpubw.model.stream import Kernel, StreamSettings
-from gpubw.render import stream_csv, terminal
-from gpubw.runner.request import Outputs, StreamRequest, Target
+from gpubw.render import stream_csv, tables
+from gpubw.render.stream_table import stream_tables
+from gpubw.runner.request import Target
 from gpubw.runner.seats import visible_devices
-from gpubw.store import runfile
-
-_STYLE = ErrorStyle()
 
 
 @dataclass(frozen=True, kw_only=True)
-class StreamOptions:
+class StreamOptions(MeasuringOptions):
     size: str | None
     iterations: str
     precision: str | None
     use_float: bool
-    device: str | None
     list_devices: bool
     kernels: str | None
     triad_only: bool
     nstream_only: bool
     timer: str | None
     shape: str
-    backend: str | None
     threads: str | None
     write: bool
     name: str | None
-    out: str | None
-    no_save: bool
-    csv: bool
-    json: bool
     mibibytes: bool
-    unknown: tuple[str, ...]
 
 
 def run(options: StreamOptions) -> int:
-    return _STYLE.guard(partial(_list_devices if options.list_devices else _measure, options))
+    if options.list_devices:
+        return STYLE.guard(partial(_list_devices, options))
+    return measure(options, partial(_job, options))
 
 
 def _list_devices(options: StreamOptions) -> int:
-    show(terminal.device_list(visible_devices(Target(values.backend(options.backend)))))
+    show(tables.device_list(visible_devices(Target(values.backend(options.backend)))))
     return ExitCode.OK
 
 
-def _measure(options: StreamOptions) -> int:
-    launch = launcher.detect()
-    return run_job(partial(_job, options, launch), launch, _STYLE)
-
-
-def _job(options: StreamOptions, launch: launcher.Launch | None) -> Job:
-    if options.unknown:
-        raise BadInputError(f"unknown option or argument {options.unknown[0]!r} (try --help)")
-    if options.csv and options.json:
-        raise BadInputError("give --csv or --json, not both: each takes over stdout")
+def _job(options: StreamOptions, launch: Launch | None) -> Job:
     settings = StreamSettings(
         elements=None if options.size is None else values.elements(options.size),
         iterations=values.iterations(options.iterations),
@@ -72,21 +55,17 @@ def _job(options: StreamOptions, launch: launcher.Launch | None) -> Job:
         timer=None if options.timer is None else values.timer(options.timer),
         shapes=values.shapes(options.shape),
     )
-    target = Target(
-        backend=values.backend(options.backend),
-        devices=None if options.device is None else values.devices(options.device, launch),
-        threads=None if options.threads is None else values.threads(options.threads),
+    outputs = replace(options.outputs(), mibibytes=options.mibibytes)
+    if options.write or options.name is not None:
+        stem = values.csv_stem(options.name, values.data_directory(options.out))
+        outputs = replace(outputs, csv_stem=stem)
+    return options.job(
+        settings,
+        options.target(launch, threads=options.threads),
+        lambda run: as_text(stream_tables(run, options.mibibytes)),
+        outputs=outputs,
+        render_csv=partial(stream_csv.run_csv, mibibytes=options.mibibytes),
     )
-    folder = values.data_directory(options.out)
-    writes_csv = options.write or options.name is not None
-    outputs = Outputs(
-        data_directory=None if options.no_save else folder,
-        must_save=options.out is not None,
-        csv_stem=values.csv_stem(options.name, folder) if writes_csv else None,
-        mibibytes=options.mibibytes,
-    )
-    request = StreamRequest(settings, target, outputs, values.command_line("gpubw"))
-    return Job(request, partial(_render, options))
 
 
 def _precision(options: StreamOptions) -> Precision:
@@ -105,11 +84,3 @@ def _kernels(options: StreamOptions) -> tuple[Kernel, ...]:
     if len(given) > 1:
         raise BadInputError("give one of --kernels, --triad-only and --nstream-only")
     return values.kernels(given[0] if given else "classic")
-
-
-def _render(options: StreamOptions, run: Run) -> str:
-    if options.json:
-        return runfile.encode(run).decode()
-    if options.csv:
-        return stream_csv.run_csv(run, options.mibibytes)
-    return as_text(terminal.stream_tables(run, options.mibibytes))

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -10,16 +11,38 @@ from gpubw.host.launcher import Launch
 from gpubw.model.choices import Backend, Precision, Timer
 from gpubw.model.errors import BadInputError
 from gpubw.model.stream import AUTO_SHAPE, CLASSIC_KERNELS, MAX_ELEMENTS, MAX_ITERATIONS, Kernel
-from gpubw.model.units import parse_count
+from gpubw.model.units import format_binary_bytes, parse_bytes, parse_count
 
 T = TypeVar("T")
+E = TypeVar("E", bound=Enum)
 
 _PRECISIONS = {"single": Precision.SINGLE, "float": Precision.SINGLE, "double": Precision.DOUBLE}
 _MAX_THREADS = 65536
+_MAX_NUMA_NODE = 1023
 
 
-def elements(text: str) -> int:
-    return _count(text, "the array size (-s)", 1, MAX_ELEMENTS)
+def elements(text: str, what: str = "the array size (-s)") -> int:
+    return _count(text, what, 1, MAX_ELEMENTS)
+
+
+def size_bytes(text: str, what: str, least: int, most: int) -> int:
+    size = parse_bytes(text, what)
+    if not least <= size <= most:
+        bounds = " to ".join(map(format_binary_bytes, (least, most)))
+        raise BadInputError(f"{what} must be from {bounds}, not {text.strip()}")
+    return size
+
+
+def numa_node(text: str | None) -> int | None:
+    return None if text is None else _count(text, "--numa-node", 0, _MAX_NUMA_NODE)
+
+
+def some_of(text: str | None, what: str, choices: type[E]) -> tuple[E, ...]:
+    """A list with commas, in the enumeration's order. None and `all` are all of them."""
+    groups = {str(choice.value): [choice] for choice in choices} | {"all": list(choices)}
+    names = ["all"] if text is None else text.replace("_", "-").split(",")
+    chosen = {choice for name in names for choice in _choice(name, what, groups)}
+    return tuple(choice for choice in choices if choice in chosen)
 
 
 def iterations(text: str) -> int:
@@ -27,8 +50,8 @@ def iterations(text: str) -> int:
     return _count(text, "the number of iterations (-n)", 2, MAX_ITERATIONS)
 
 
-def threads(text: str) -> int:
-    return _count(text, "--threads", 1, _MAX_THREADS)
+def threads(text: str, most: int = _MAX_THREADS) -> int:
+    return _count(text, "--threads", 1, most)
 
 
 def hang_seconds() -> int:

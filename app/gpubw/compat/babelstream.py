@@ -8,7 +8,7 @@ from gpubw.cli.job import ErrorStyle, Job
 from gpubw.compat.babelstream_layout import Layout
 from gpubw.model.choices import Precision, Timer
 from gpubw.model.stream import CLASSIC_KERNELS, REFERENCE_SHAPE, Kernel, StreamSettings
-from gpubw.runner.request import Outputs, StreamRequest, Target
+from gpubw.runner.request import Outputs, Request, Target
 
 ERROR_STYLE = ErrorStyle(prefix="", bad_input_code=1)
 
@@ -33,5 +33,5 @@ def reference_job(
     )
     folder = values.data_directory() if os.environ.get("GPUBW_DATA_DIR") else None
     outputs = Outputs(data_directory=folder, csv_stem=csv_stem)
-    request = StreamRequest(settings, target, outputs, values.command_line(program))
+    request = Request(settings, target, outputs, values.command_line(program))
     return Job(request, layout.render)

@@ -1,11 +1,11 @@
 """Cores, caches and NUMA nodes."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gpubw.host import sysfs
-from gpubw.model.machine import NumaNode
+from gpubw.model.machine import Cache, NumaNode
 
 Core = tuple[int, ...]
 """The logical CPUs of one physical core."""
@@ -30,6 +30,20 @@ def last_level_cache_bytes(cpus: Iterable[int], root: Path = sysfs.ROOT) -> int:
     return sum(dict(_last_cache(cpu, root) for cpu in cpus).values())
 
 
+def data_caches(cpus: Sequence[int], root: Path = sysfs.ROOT) -> tuple[Cache, ...]:
+    """Each level as the first of these CPUs has it, and as they have it between them."""
+    levels: dict[str, dict[str, int]] = {}
+    for cpu in cpus:
+        for cache in sorted(_folder(cpu, root).glob("cache/index[0-9]")):
+            if sysfs.read(cache / "type") != "Instruction":
+                levels.setdefault(f"L{sysfs.read(cache / 'level')}", {}).update([_describe(cache)])
+    return tuple(
+        Cache(name, next(iter(sizes.values())), sum(sizes.values()))
+        for name, sizes in levels.items()
+        if any(sizes.values())
+    )
+
+
 def model_name(root: Path = sysfs.ROOT) -> str:
     return sysfs.read_field(root / "proc/cpuinfo", "model name") or platform.machine()
 
@@ -48,9 +62,11 @@ def _folder(cpu: int, root: Path) -> Path:
 
 
 def _last_cache(cpu: int, root: Path) -> tuple[str, int]:
-    """The CPUs that share it, which identifies it, and its size."""
     caches = sorted(_folder(cpu, root).glob("cache/index[0-9]"))
-    if not caches:
-        return "", 0
-    size_kib = sysfs.read(caches[-1] / "size").removesuffix("K")
-    return sysfs.read(caches[-1] / "shared_cpu_list"), int(size_kib or 0) * 1024
+    return _describe(caches[-1]) if caches else ("", 0)
+
+
+def _describe(cache: Path) -> tuple[str, int]:
+    """The CPUs that share it, which identifies it, and its size."""
+    size_kib = sysfs.read(cache / "size").removesuffix("K")
+    return sysfs.read(cache / "shared_cpu_list"), int(size_kib or 0) * 1024

@@ -25,6 +25,31 @@ class HostInfo:
 
 
 @dataclass(frozen=True)
+class Cache:
+    name: str
+    size_bytes: int
+    """What one thread can fill."""
+    total_bytes: int
+    """The largest working set that fits when the whole device reads it."""
+
+
+@dataclass(frozen=True)
+class PciLink:
+    gigatransfers_per_second: float
+    lanes: int
+
+    @property
+    def bytes_per_second(self) -> float:
+        """Each way, after line coding: 8b/10b up to PCIe 2, then 128b/130b, and flits from 6."""
+        speed = self.gigatransfers_per_second
+        payload_share = 8 / 10 if speed < 8 else 128 / 130 if speed < 64 else 242 / 256
+        return speed * 1e9 * self.lanes * payload_share / 8
+
+    def __str__(self) -> str:
+        return f"{self.gigatransfers_per_second:g} GT/s x{self.lanes}"
+
+
+@dataclass(frozen=True)
 class DeviceInfo:
     backend: Backend
     index: int
@@ -42,6 +67,8 @@ class DeviceInfo:
     driver_version: int | None = None
     cpus: tuple[int, ...] = ()
     """The logical CPUs that a CPU device pins its threads to."""
+    caches: tuple[Cache, ...] = ()
+    """The data caches whose sizes are known, nearest first."""
     versions: dict[str, str] = field(default_factory=dict)
 
     @property

@@ -1,6 +1,6 @@
 """The one record of a measurement, and the run that holds such records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 from gpubw.model.choices import Timer
@@ -10,6 +10,9 @@ from gpubw.model.machine import DeviceInfo, HostInfo
 # 1: the first format. A field added later needs a default; any other change needs a new number
 # and a migration in store/runfile.py.
 SCHEMA = 1
+
+ALL_DEVICES = "all"
+"""The device of a row that totals those of one host."""
 
 
 class Status(str, Enum):
@@ -42,7 +45,17 @@ class Result:
     timer: Timer
     parameters: dict[str, int | str]
     """What was asked for that changes the figure."""
+    route: str | None = None
+    """Where the bytes went, such as host->gpu0. None is the device's own memory."""
+    part: bool = False
+    """One direction or phase of another row, which already counts its bytes."""
+    accesses: int | None = None
+    """For a latency: the dependent loads in one sample. Such a row has no rate."""
+    peak_bytes_per_second: float | None = None
+    """What the route's link can carry."""
     shape: str | None = None
+    facts: dict[str, int | str] = field(default_factory=dict)
+    """What was found while measuring, such as where the pages were."""
     cache_affected: bool = False
     """The data is too small, beside the cache, for this to be the memory's figure."""
     notes: tuple[str, ...] = ()

@@ -15,11 +15,14 @@ class Summary:
     min_seconds: float
     max_seconds: float
     mean_seconds: float
+    median_seconds: float
     best_bytes_per_second: float
     median_bytes_per_second: float
     spread: float | None
     """The 90th minus the 10th percentile of the times, over their median. One sample has none."""
     share_of_peak: float | None
+    latency_seconds: float | None
+    """The median time of one dependent load, in a row that measures that."""
 
     @property
     def noisy(self) -> bool:
@@ -27,8 +30,8 @@ class Summary:
 
 
 def summarise(result: Result, device: DeviceInfo) -> Summary | None:
-    """None for a row that must not show a rate."""
-    if result.status is not Status.OK:
+    """None for a row that must not show a rate, or that was too short for its timer."""
+    if result.status is not Status.OK or min(result.seconds) <= 0:
         return None
     seconds = result.seconds
     median = statistics.median(seconds)
@@ -38,14 +41,16 @@ def summarise(result: Result, device: DeviceInfo) -> Summary | None:
         deciles = statistics.quantiles(seconds, n=10, method="inclusive")
         spread = (deciles[-1] - deciles[0]) / median
     # The peak is worked out from what the driver reports. A rate above it disproves it.
-    peak = device.peak_bytes_per_second
+    peak = result.peak_bytes_per_second if result.route else device.peak_bytes_per_second
     share = best / peak if peak and best <= peak and not result.cache_affected else None
     return Summary(
         min_seconds=min(seconds),
         max_seconds=max(seconds),
         mean_seconds=statistics.fmean(seconds),
+        median_seconds=median,
         best_bytes_per_second=best,
         median_bytes_per_second=result.counted_bytes / median,
         spread=spread,
         share_of_peak=share,
+        latency_seconds=median / result.accesses if result.accesses else None,
     )

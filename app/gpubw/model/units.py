@@ -33,6 +33,24 @@ def parse_count(text: str, what: str) -> int:
     raise BadInputError(f"{what} must be a whole number such as 1000, 2**28 or 256M, not {text!r}")
 
 
+def parse_bytes(text: str, what: str) -> int:
+    """A count, which may end in B. Here too K, M, G and T are binary, so 64MB is 64MiB."""
+    try:
+        return parse_count(re.sub(r"(?i) ?b(ytes)?$", "", text.strip()), what)
+    except BadInputError:
+        raise BadInputError(
+            f"{what} must be a number of bytes such as 4096, 2**20 or 512MiB, not {text!r}"
+        ) from None
+
+
+def format_binary_bytes(size_bytes: int) -> str:
+    """Exact, and as parse_bytes reads it."""
+    for unit, exponent in (("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size_bytes >= 2**exponent and size_bytes % 2 ** (exponent - 1) == 0:
+            return f"{size_bytes / 2**exponent:.15g} {unit}"
+    return f"{size_bytes} B"
+
+
 def format_bytes(size_bytes: int) -> str:
     """Decimal units, to match rates in GB/s."""
     for unit, scale in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):

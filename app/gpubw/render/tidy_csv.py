@@ -1,6 +1,6 @@
 """results.csv: a row for each result, with the same columns for every benchmark."""
 
-from gpubw.model.result import Member, Result, Run
+from gpubw.model.result import ALL_DEVICES, Member, Result, Run
 from gpubw.model.statistics import summarise
 from gpubw.render.text import csv_text
 
@@ -9,6 +9,7 @@ COLUMNS = (
     "size_bytes", "counted_bytes", "timer", "parameters", "shape", "cache_affected", "samples",
     "best_gb_per_s", "median_gb_per_s", "spread", "share_of_peak",
     "min_seconds", "max_seconds", "mean_seconds", "notes",
+    "route", "part", "facts", "latency_ns",
 )  # fmt: skip
 
 
@@ -20,17 +21,25 @@ def results_csv(run: Run) -> str:
 def _row(member: Member, result: Result) -> dict[str, object]:
     row = vars(result) | {
         "status": result.status.value,
-        "device_name": member.device.name,
+        "device_name": "" if result.device == ALL_DEVICES else member.device.name,
         "timer": result.timer.value,
-        "parameters": " ".join(f"{name}={value}" for name, value in result.parameters.items()),
+        "parameters": _pairs(result.parameters, " "),
+        "facts": _pairs(result.facts, "; "),
+        "part": str(result.part).lower(),
         "cache_affected": str(result.cache_affected).lower(),
         "samples": len(result.seconds),
         "notes": "; ".join(result.notes),
     }
     if summary := summarise(result, member.device):
-        figures = vars(summary) | {
-            "best_gb_per_s": summary.best_bytes_per_second / 1e9,
-            "median_gb_per_s": summary.median_bytes_per_second / 1e9,
-        }
+        figures = dict(vars(summary))
+        if summary.latency_seconds:
+            figures |= {"latency_ns": summary.latency_seconds * 1e9, "share_of_peak": None}
+        else:
+            figures["best_gb_per_s"] = summary.best_bytes_per_second / 1e9
+            figures["median_gb_per_s"] = summary.median_bytes_per_second / 1e9
         row |= {name: f"{value:.6g}" for name, value in figures.items() if value is not None}
     return row
+
+
+def _pairs(values: dict[str, int | str], separator: str) -> str:
+    return separator.join(f"{name}={value}" for name, value in values.items())

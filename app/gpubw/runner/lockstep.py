@@ -3,17 +3,15 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
 from gpubw.model.errors import ExitCode, UnavailableError
-from gpubw.model.result import Run, RunState
+from gpubw.model.result import Member, Result, Run, RunState
 from gpubw.runner.archive import Archive
 from gpubw.runner.stop import Stop
 from gpubw.runner.team import Team
-from gpubw.workloads.stream.measurement import Batch, StreamMeasurement
-from gpubw.workloads.stream.tally import Tally
+from gpubw.workloads.protocols import Measurement, Tally
 
 # A member may be this many times slower than the leader, and not be taken for hung.
 _HUNG_SLOWDOWN = 20
@@ -37,54 +35,69 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Report:
-    """What a member tells the leader after each iteration."""
+    """What a member tells the leader after each step."""
 
-    iterations_done: int
-    batch: Batch | None
+    progress: int
+    data: object
     error: str | None
     finished: bool
     wants_stop: bool
 
 
-class _Order(Enum):
-    ITERATE = auto()
-    STOP = auto()
-    LEAVE = auto()
+@dataclass(frozen=True)
+class _Order:
+    ranks: frozenset[int]
+    """Who takes the next step. With nobody, the run is over."""
+    stop: bool = False
 
 
 class Leader:
     def __init__(
-        self, run: Run, tallies: Sequence[Tally], archive: Archive, observer: Observer
+        self,
+        run: Run,
+        tallies: Sequence[Tally],
+        archive: Archive,
+        observer: Observer,
+        *,
+        in_turn: bool,
     ) -> None:
         """`tallies` are in the order in which the team gathers."""
         self._run = run
         self._tallies = tallies
         self._archive = archive
         self._observer = observer
+        self._in_turn = in_turn
         self._unsaved = False
         self._stopped = False
         for warning in run.warnings:
             observer.warn(warning)
 
     def decide(self, reports: Sequence[_Report | None]) -> _Order:
+        working: list[tuple[Member, int]] = []
         for tally, report in zip(self._tallies, reports, strict=True):
             tally.error = report.error if report else "its process ended unexpectedly, or hung"
-            if report and report.batch:
-                tally.add(report.batch)
+            if report and report.data is not None:
+                tally.add(report.data)
                 self._unsaved = True
-        alive = [report for report in reports if report]
-        working = [report for report in alive if not report.finished]
+            if report and not report.finished:
+                working.append((tally.member, report.progress))
         if not working:
-            return _Order.LEAVE
+            return _Order(frozenset())
+        alive = [report for report in reports if report]
         self._stopped = any(report.wants_stop for report in alive)
         # SIGKILL may follow a request to stop sooner than the last check ends.
         if self._unsaved and (self._stopped or self._archive.is_due()):
             self._archive.save(self._snapshot(RunState.RUNNING))
             self._unsaved = False
         if self._stopped:
-            return _Order.STOP
-        self._observer.progress(working[0].iterations_done, self._tallies[0].plan.iterations)
-        return _Order.ITERATE
+            return _Order(frozenset(member.rank for member, _ in working), stop=True)
+        total = sum(tally.final_progress for tally in self._tallies)
+        self._observer.progress(sum(report.progress for report in alive), total)
+        if self._in_turn:
+            first_on_each_host = {member.host: member.rank for member, _ in reversed(working)}
+            return _Order(frozenset(first_on_each_host.values()))
+        least = min(progress for _, progress in working)
+        return _Order(frozenset(member.rank for member, progress in working if progress == least))
 
     def conclude(self) -> Outcome:
         archive = self._archive
@@ -96,26 +109,32 @@ class Leader:
         return Outcome(run, exit_code, () if archive.failure else archive.saved, archive.failure)
 
     def _snapshot(self, state: RunState) -> Run:
-        in_order = sorted(self._tallies, key=lambda tally: tally.member.number)
-        results = tuple(result for tally in in_order for result in tally.results())
-        return replace(self._run, state=state, results=results)
+        results: list[Result] = []
+        by_host: dict[str, list[Tally]] = {}
+        for tally in sorted(self._tallies, key=lambda tally: tally.member.number):
+            results += tally.results()
+            by_host.setdefault(tally.member.host, []).append(tally)
+        for tallies in by_host.values():
+            if len(tallies) > 1 and not self._in_turn:
+                results += tallies[0].totals(tallies)
+        return replace(self._run, state=state, results=tuple(results))
 
 
-def iterate(measurement: StreamMeasurement, team: Team, stop: Stop, leader: Leader | None) -> None:
-    """Members start each iteration together. One that has finished or failed keeps answering."""
-    batch, error, longest_seconds = None, None, 0.0
+def iterate(measurement: Measurement, team: Team, stop: Stop, leader: Leader | None) -> None:
+    """Members start each step together. One that waits, has finished or failed keeps answering."""
+    data, error, longest_seconds = None, None, 0.0
     while True:
         finished = measurement.finished or error is not None
-        report = _Report(measurement.iterations_done, batch, error, finished, stop.requested)
+        report = _Report(measurement.progress, data, error, finished, stop.requested)
         reports = team.gather(report, stop.hang_seconds + _HUNG_SLOWDOWN * longest_seconds)
-        order = team.broadcast(leader.decide(reports) if leader else _Order.LEAVE)
-        if order is _Order.LEAVE:
+        order = team.broadcast(leader.decide(reports) if leader else _Order(frozenset()))
+        if not order.ranks:
             return
-        batch = None
-        if not finished:
+        data = None
+        if team.rank in order.ranks:
             start = time.monotonic()
             try:
-                batch = measurement.iterate() if order is _Order.ITERATE else measurement.finish()
+                data = measurement.finish() if order.stop else measurement.iterate()
             except UnavailableError as failure:
                 error = str(failure)
             longest_seconds = max(longest_seconds, time.monotonic() - start)

@@ -5,7 +5,12 @@ from pathlib import Path
 from typing import Literal
 
 from gpubw.model.choices import Backend
+from gpubw.model.copy import CopySettings
+from gpubw.model.hierarchy import HierarchySettings
+from gpubw.model.pipeline import PipelineSettings
 from gpubw.model.stream import StreamSettings
+
+Settings = StreamSettings | CopySettings | PipelineSettings | HierarchySettings
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,8 @@ class Target:
     """None is the first GPU, or under a launcher the rank's own."""
     needs_gpu: bool = False
     threads: int | None = None
+    in_turn: bool = False
+    """The devices of a host are measured one after another, and not all at once."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,8 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class StreamRequest:
-    settings: StreamSettings
+class Request:
+    settings: Settings
     target: Target
     outputs: Outputs
     command: tuple[str, ...]

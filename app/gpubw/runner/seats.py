@@ -3,10 +3,11 @@
 import os
 import platform
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from gpubw.backends.discovery import find_gpus
-from gpubw.backends.protocols import Device
+from gpubw.backends.protocols import Device, Host
 from gpubw.host import cpus, limits
 from gpubw.host.launcher import Launch
 from gpubw.model.choices import Backend
@@ -78,6 +79,12 @@ def open_device(seat: Seat, seats: Sequence[Seat], threads: int | None) -> Devic
     from gpubw.backends.cpu.device import CpuDevice
 
     return CpuDevice(_own_cpus(seat, seats, threads))
+
+
+def open_host(numa_node: int | None) -> AbstractContextManager[Host]:
+    from gpubw.backends.cpu.host import near_node
+
+    return near_node(numa_node)
 
 
 def visible_devices(target: Target) -> list[DeviceInfo]:

@@ -11,17 +11,17 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from gpubw.model.errors import GpubwError
-from gpubw.runner.request import StreamRequest
+from gpubw.runner.request import Request
+from gpubw.runner.run import run_request
 from gpubw.runner.seats import target_gpus
 from gpubw.runner.stop import Stop
-from gpubw.runner.stream import run_stream
 from gpubw.runner.team import LinkedTeam
 
 _EXIT_SECONDS = 10
 
 
 @contextmanager
-def team_for_gpus(request: StreamRequest, stop: Stop) -> Iterator[tuple[StreamRequest, LinkedTeam]]:
+def team_for_gpus(request: Request, stop: Stop) -> Iterator[tuple[Request, LinkedTeam]]:
     """This process leads, on the first GPU. Yields its own request and the team."""
     requests = [
         replace(request, target=replace(request.target, devices=(gpu.index,)))
@@ -60,7 +60,7 @@ def _ctrl_c_ignored() -> Iterator[None]:
         signal.signal(signal.SIGINT, former)
 
 
-def _help(request: StreamRequest, rank: int, leader: Connection, hang_seconds: float) -> None:
+def _help(request: Request, rank: int, leader: Connection, hang_seconds: float) -> None:
     """It is silent: the leader has the same errors, and reports them."""
     with Stop(hang_seconds, last_words=lambda _: None) as stop, suppress(GpubwError):
-        run_stream(request, LinkedTeam(rank, leader=leader), launch=None, stop=stop, observer=None)
+        run_request(request, LinkedTeam(rank, leader=leader), launch=None, stop=stop, observer=None)

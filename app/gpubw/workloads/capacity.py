@@ -4,20 +4,26 @@ from gpubw.model.errors import BadInputError, UnavailableError
 from gpubw.model.machine import DeviceInfo
 from gpubw.model.units import format_bytes
 
+# STREAM's own rule: data that is to come from memory is at least four times the last-level cache.
+CACHE_MULTIPLE = 4
 # An idle GPU has more than this share of its memory free.
 IDLE_FREE_SHARE = 0.9
 # More than a process takes on a GPU before it allocates anything: an H100 needs a third of this.
 _CONTEXT_BYTES = 3 * 2**29
 
 
-def require_memory(device: DeviceInfo, what: str, needed_bytes: int, free_bytes: int) -> None:
+def require_memory(
+    device: DeviceInfo | None, what: str, needed_bytes: int, free_bytes: int
+) -> None:
+    """With no device, the memory is the host's."""
     if needed_bytes <= free_bytes:
         return
+    place = device.label if device else "the host"
     shortage = (
-        f"not enough memory on {device.label}: {what} need {needed_bytes} bytes "
+        f"not enough memory on {place}: {what} need {needed_bytes} bytes "
         f"({format_bytes(needed_bytes)}), and {free_bytes} ({format_bytes(free_bytes)}) are free"
     )
-    if device.is_gpu and needed_bytes < IDLE_FREE_SHARE * device.memory_bytes:
+    if device and device.is_gpu and needed_bytes < IDLE_FREE_SHARE * device.memory_bytes:
         raise UnavailableError(
             f"{shortage} of {format_bytes(device.memory_bytes)}; the GPU is busy with other work"
         )

@@ -1,6 +1,8 @@
 """LLVM IR to machine code for this processor, with no compiler on the machine."""
 
+import ctypes
 import functools
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
@@ -17,6 +19,11 @@ def target_machine() -> Any:
 
 def function_address(source: str, name: str) -> int:
     return int(_engine(source).get_function_address(name))
+
+
+def job_function(address: int) -> Callable[[int], None]:
+    """A function that takes the address of its job. Calling it releases the GIL."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_uint64)(address)
 
 
 @functools.cache

@@ -24,8 +24,8 @@ def choose_cpus(cores: Sequence[Core], threads: int) -> list[int]:
     return cpus[:threads]
 
 
-def slices(size_bytes: int, threads: int) -> list[tuple[int, int]]:
+def slices(size_bytes: int, threads: int, grain_bytes: int = LINE_BYTES) -> list[tuple[int, int]]:
     """(offset, size) for each thread. The thread that first touches a slice also streams it."""
-    lines = size_bytes // LINE_BYTES
-    edges = [number * lines // threads * LINE_BYTES for number in range(threads)]
+    grains = size_bytes // grain_bytes
+    edges = [number * grains // threads * grain_bytes for number in range(threads)]
     return [(start, end - start) for start, end in pairwise([*edges, size_bytes])]

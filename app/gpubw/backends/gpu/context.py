@@ -1,5 +1,6 @@
 """One GPU's stream, memory and compiled kernels, in terms of CuPy's low-level calls."""
 
+import copy
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubw.backends.gpu import vendor_calls
 from gpubw.backends.gpu.loader import driver_call, load_cupy
 from gpubw.backends.protocols import Buffer
 from gpubw.model.errors import UnavailableError
@@ -25,8 +27,15 @@ class Context:
         self._info = info
         self._modules: dict[str, Any] = {}
         self.activate: Callable[[], None] = partial(self._runtime.setDevice, info.index)
-        self.activate()
-        self.stream = self.cupy.cuda.Stream(non_blocking=True)
+        self._streams: list[Any] = []
+        self._take_new_stream()
+
+    @driver_call
+    def with_new_stream(self) -> "Context":
+        """It shares this one's kernels."""
+        twin = copy.copy(self)
+        twin._take_new_stream()
+        return twin
 
     @driver_call
     def free_bytes(self) -> int:
@@ -42,11 +51,42 @@ class Context:
     @contextmanager
     def mapped_memory(self, count: int, dtype: type[np.generic]) -> Iterator[NDArray[Any]]:
         """Pinned host memory, which kernels reach at the same address."""
-        size_bytes = count * np.dtype(dtype).itemsize
-        allocate = partial(self._runtime.hostAlloc, size_bytes, self._runtime.hostAllocMapped)
-        with self._owned(allocate, self._runtime.freeHost) as address:
-            memory = memoryview((ctypes.c_char * size_bytes).from_address(address))
+        with self.pinned_memory(count * np.dtype(dtype).itemsize) as buffer:
+            memory = memoryview((ctypes.c_char * buffer.size_bytes).from_address(buffer.address))
             yield np.frombuffer(memory, dtype)
+
+    @contextmanager
+    def pinned_memory(self, size_bytes: int) -> Iterator[Buffer]:
+        allocate = partial(self._runtime.hostAlloc, size_bytes, vendor_calls.pinned_flags())
+        with self._owned(allocate, self._runtime.freeHost) as address:
+            yield Buffer(address, size_bytes)
+
+    @contextmanager
+    def managed_memory(self, size_bytes: int) -> Iterator[Buffer]:
+        allocate = partial(self._runtime.mallocManaged, size_bytes)
+        with self._owned(allocate, self._runtime.free) as address:
+            yield Buffer(address, size_bytes)
+
+    @contextmanager
+    def registered_memory(self, pageable: Buffer) -> Iterator[Buffer]:
+        register = partial(vendor_calls.register, pageable)
+        with self._owned(register, lambda _: vendor_calls.unregister(pageable)) as address:
+            yield Buffer(address, pageable.size_bytes)
+
+    @contextmanager
+    def peer_memory(self, index: int, size_bytes: int) -> Iterator[Buffer]:
+        def allocate() -> int:
+            self._runtime.deviceEnablePeerAccess(index)
+            self._runtime.setDevice(index)
+            return int(self._runtime.malloc(size_bytes))
+
+        def free(address: int) -> None:
+            self._runtime.deviceDisablePeerAccess(index)
+            self._runtime.setDevice(index)
+            self._runtime.free(address)
+
+        with self._owned(allocate, free) as address:
+            yield Buffer(address, size_bytes)
 
     def upload(self, address: int, source: NDArray[Any]) -> None:
         self._copy(address, source.ctypes.data, source.nbytes, self._runtime.memcpyHostToDevice)
@@ -87,6 +127,11 @@ class Context:
 
         return launch
 
+    def _take_new_stream(self) -> None:
+        self.activate()
+        self.stream = self.cupy.cuda.Stream(non_blocking=True)
+        self._streams.append(self.stream)
+
     def _module(self, source: str) -> Any:
         if source not in self._modules:
             # CuPy's disk cache takes gfx906 and gfx908 for the same target; this line parts them.
@@ -116,5 +161,11 @@ class Context:
             # After a fault every call fails alike, and the first failure is the one to report.
             with suppress(RuntimeError):
                 self.activate()
-                self.stream.synchronize()
+                for stream in self._streams:
+                    stream.synchronize()
                 free(address)
+
+
+def words(*values: int) -> tuple[np.uint64, ...]:
+    """Pointers and 64-bit counts, as arguments for `bind`."""
+    return tuple(map(np.uint64, values))

@@ -1,17 +1,23 @@
 """A CUDA or ROCm GPU as a Device."""
 
 import math
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import numpy as np
 
 from gpubw.backends.gpu import shapes, vendors
 from gpubw.backends.gpu.context import Context
+from gpubw.backends.gpu.lane import GpuLane, copy_shapes
+from gpubw.backends.gpu.loader import driver_call
+from gpubw.backends.gpu.probes import Probes
 from gpubw.backends.gpu.queue import GpuQueue
 from gpubw.backends.gpu.sources import support_source
 from gpubw.backends.gpu.stream import StreamKernels
 from gpubw.backends.protocols import WORD_BYTES, Buffer, Mismatch, Operation, StreamArrays
+from gpubw.host import pci_link
+from gpubw.model.hierarchy import Chain
+from gpubw.model.machine import PciLink
 from gpubw.model.stream import Kernel
 
 # For compiled kernels, patterns, and the runtime's rounding of each allocation.
@@ -22,13 +28,15 @@ _PATTERN_BLOCKS_PER_UNIT = 8
 
 class GpuDevice:
     has_device_timer = True
+    line_bytes = 128
 
     def __init__(self, index: int) -> None:
         self.info = vendors.describe(index)
         self._context = Context(self.info)
         with ExitStack() as resources:
-            gate_is_open = resources.enter_context(self._context.mapped_memory(1, np.uint32))
-            self.queue = GpuQueue(self._context, gate_is_open)
+            self._gate_is_open = resources.enter_context(self._context.mapped_memory(1, np.uint32))
+            self.queue = GpuQueue(self._context, self._gate_is_open)
+            self._probes = Probes(self._context, self.info, resources)
             self._stream_kernels = StreamKernels(self._context, resources)
             self._tally = resources.enter_context(self._context.device_memory(16))
             self._resources = resources.pop_all()
@@ -61,6 +69,59 @@ class GpuDevice:
 
     def prepare(self, kernel: Kernel, arrays: StreamArrays, shape: str) -> Operation:
         return self._stream_kernels.prepare(kernel, arrays, shape)
+
+    def prepare_read(self, buffer: Buffer) -> tuple[Operation, int]:
+        return self._probes.prepare_read(buffer)
+
+    def link(self, buffer: Buffer, chain: Chain) -> None:
+        self.queue.submit(self._probes.prepare_link(buffer, chain))
+        self.queue.wait()
+
+    def prepare_chase(self, buffer: Buffer, offset_bytes: int, steps: int) -> Operation:
+        return self._probes.prepare_chase(buffer, offset_bytes, steps)
+
+    @property
+    def why_pages_do_not_migrate(self) -> str | None:
+        return vendors.why_pages_do_not_migrate(self.info)
+
+    @property
+    def copy_shapes(self) -> Sequence[str]:
+        return copy_shapes(self.info.compute_units)
+
+    def new_lane(self) -> GpuLane:
+        return GpuLane(self._context.with_new_stream(), self._gate_is_open, self.info)
+
+    def allocate_pinned(self, size_bytes: int) -> AbstractContextManager[Buffer]:
+        return self._context.pinned_memory(size_bytes)
+
+    def allocate_managed(self, size_bytes: int) -> AbstractContextManager[Buffer]:
+        return self._context.managed_memory(size_bytes)
+
+    def register(self, pageable: Buffer) -> AbstractContextManager[Buffer]:
+        return self._context.registered_memory(pageable)
+
+    @driver_call
+    def peers(self) -> dict[int, str | None]:
+        can_access = self._context.cupy.cuda.runtime.deviceCanAccessPeer
+        refusal = f"the driver gives {self.info.label} no access to that GPU's memory"
+        others = (index for index in range(vendors.count_gpus()) if index != self.info.index)
+        return {index: None if can_access(self.info.index, index) else refusal for index in others}
+
+    def allocate_on_peer(self, index: int, size_bytes: int) -> AbstractContextManager[Buffer]:
+        return self._context.peer_memory(index, size_bytes)
+
+    def host_link(self) -> PciLink | None:
+        return pci_link.slowest_hop(self.info.bus_id or "")
+
+    @contextmanager
+    def profiler_range(self, name: str) -> Iterator[None]:
+        """NVTX on CUDA, rocTX on ROCm."""
+        markers = self._context.cupy.cuda.nvtx
+        with ExitStack() as pushed:
+            if markers.available:
+                markers.RangePush(name)
+                pushed.callback(markers.RangePop)
+            yield
 
     def close(self) -> None:
         self._resources.close()

@@ -12,7 +12,6 @@ from gpubw.backends.gpu.context import Context
 from gpubw.backends.gpu.loader import driver_call
 from gpubw.backends.gpu.sources import support_source
 from gpubw.backends.protocols import Operation
-from gpubw.model.errors import UnavailableError
 
 # About 20 ms: far longer than queueing an iteration takes.
 _GATE_MAX_POLLS = 20_000
@@ -44,10 +43,7 @@ class GpuQueue:
     def intervals(self) -> list[float]:
         marks, self._marks = self._marks, []
         milliseconds = self._context.cupy.cuda.get_elapsed_time
-        seconds = [milliseconds(start, end) / 1e3 for start, end in pairwise(marks)]
-        if not all(interval > 0 for interval in seconds):
-            raise UnavailableError("the GPU's event clock did not advance; try --timer wall")
-        return seconds
+        return [milliseconds(start, end) / 1e3 for start, end in pairwise(marks)]
 
     @contextmanager
     def held(self) -> Iterator[None]:

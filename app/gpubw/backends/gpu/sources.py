@@ -18,5 +18,15 @@ def support_source() -> str:
     return _read("pattern.cu") + _read("gate.cu")
 
 
+@functools.cache
+def transfer_source() -> str:
+    return _read("transfer.cu")
+
+
+@functools.cache
+def hierarchy_source() -> str:
+    return _read("hierarchy.cu")
+
+
 def _read(name: str) -> str:
     return (files("gpubw.backends.gpu") / "kernels" / name).read_text(encoding="utf-8")

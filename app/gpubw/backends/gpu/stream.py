@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from gpubw.backends.gpu import shapes
-from gpubw.backends.gpu.context import Context
+from gpubw.backends.gpu.context import Context, words
 from gpubw.backends.gpu.shapes import Shape
 from gpubw.backends.gpu.sources import stream_source
 from gpubw.backends.protocols import Operation, Reduction, StreamArrays
@@ -41,9 +41,7 @@ class StreamKernels:
         launches = []
         for first, blocks, piece in _pieces(arrays.elements, shape, arrays.precision):
             offset_bytes = first * arrays.precision.size_bytes
-            pointers = _words(
-                *(arrays.buffers[name].address + offset_bytes for name in ARRAY_NAMES)
-            )
+            pointers = words(*(arrays.buffers[name].address + offset_bytes for name in ARRAY_NAMES))
             launches.append(_launch(bind, kernel, piece, blocks, pointers))
         return Operation(shape_name, tuple(launches))
 
@@ -52,11 +50,11 @@ class StreamKernels:
         blocks = min(math.ceil(arrays.elements / tile), shape.dot_blocks)
         sums = self._sums[: min(math.ceil(blocks / _SUM_THREADS), _SUM_BLOCKS)]
         a, b, partials = arrays.buffers["a"], arrays.buffers["b"], self._partials
-        operands = _words(a.address, b.address, partials.address, arrays.elements)
+        operands = words(a.address, b.address, partials.address, arrays.elements)
         multiply = _launch(bind, Kernel.DOT, shape, blocks, operands)
         reduce = bind(
             "sum_partials",
-            _words(partials.address, sums.ctypes.data, blocks),
+            words(partials.address, sums.ctypes.data, blocks),
             blocks=len(sums),
             threads=_SUM_THREADS,
         )
@@ -93,7 +91,3 @@ def _launch(
         threads=shape.threads,
         shared_bytes=shape.shared_kib * 1024,
     )
-
-
-def _words(*values: int) -> tuple[np.uint64, ...]:
-    return tuple(map(np.uint64, values))

@@ -6,7 +6,7 @@ from gpubw.backends.gpu.loader import driver_call, load_cupy
 from gpubw.host import pci
 from gpubw.model.choices import Backend
 from gpubw.model.errors import BrokenDriverError, UnavailableError
-from gpubw.model.machine import DeviceInfo
+from gpubw.model.machine import Cache, DeviceInfo
 
 _MIB = 2**20
 _INSUFFICIENT_DRIVER = 35
@@ -26,6 +26,8 @@ _AMD_MEMORY: dict[str, tuple[int | None, int]] = {
     "gfx11": (None, 96 * _MIB),
     "gfx12": (None, 64 * _MIB),
 }
+# The vector cache of a compute unit, which HIP does not report.
+_AMD_L1_BYTES = {"gfx90": 2**14, "gfx103": 2**14, "gfx94": 2**15, "gfx95": 2**15, "gfx11": 2**15}
 
 
 def installed_backend() -> Backend:
@@ -70,8 +72,33 @@ def describe(index: int) -> DeviceInfo:
         numa_node=pci.numa_node(bus_id),
         ecc=bool(properties["ECCEnabled"]),
         driver_version=runtime.driverGetVersion(),
+        caches=_caches(properties, architecture, outer_cache_bytes),
         versions={"cupy": cupy.__version__, "runtime": str(runtime.runtimeGetVersion())},
     )
+
+
+@driver_call
+def why_pages_do_not_migrate(info: DeviceInfo) -> str | None:
+    """Without migration a managed buffer stays put, and timing its move would flatter the link."""
+    properties = load_cupy().cuda.runtime.getDeviceProperties(info.index)
+    if properties["integrated"]:
+        return "this GPU shares the host's memory, so managed pages have nowhere to move"
+    if info.backend is Backend.ROCM and "xnack+" not in info.architecture:
+        return f"managed pages do not migrate on {info.architecture}; try HSA_XNACK=1"
+    if not (properties["managedMemory"] and properties["concurrentManagedAccess"]):
+        return "this GPU or driver does not migrate managed pages on demand"
+    return None
+
+
+def _caches(properties: dict[str, Any], architecture: str, outer_bytes: int) -> tuple[Cache, ...]:
+    if installed_backend() is Backend.CUDA:
+        # From Volta on, L1 and shared memory are one array, and nearly all of it can be either.
+        l1_bytes = properties["sharedMemPerMultiprocessor"] if properties["major"] >= 7 else 0
+    else:
+        sizes = (size for prefix, size in _AMD_L1_BYTES.items() if architecture.startswith(prefix))
+        l1_bytes = next(sizes, 0)
+    levels = {"L1": l1_bytes, "L2": properties["l2CacheSize"], "L3": outer_bytes}
+    return tuple(Cache(name, size, size) for name, size in levels.items() if size)
 
 
 def _memory_system(properties: dict[str, Any]) -> tuple[str, int | None, int]:

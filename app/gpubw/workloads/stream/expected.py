@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from gpubw.model.choices import Precision
 from gpubw.model.stream import ARRAY_NAMES, SCALAR, Kernel
-
-# A prime, so that data moved by any power of two, 2^32 included, lands on a different value.
-PERIOD = 4093
+from gpubw.workloads.validation import PERIOD
 
 Tables = dict[str, NDArray[Any]]
 

@@ -6,8 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import numpy as np
-
 from gpubw.backends.protocols import Device, Operation, StreamArrays
 from gpubw.model.choices import Timer
 from gpubw.model.stream import ARRAY_NAMES, Kernel
@@ -15,6 +13,7 @@ from gpubw.timing.sampler import sample
 from gpubw.timing.trial import fastest, fastest_sequence
 from gpubw.workloads.stream import expected
 from gpubw.workloads.stream.plan import StreamPlan
+from gpubw.workloads.validation import find_fault
 
 T = TypeVar("T")
 
@@ -43,7 +42,7 @@ class StreamMeasurement:
         self._device = device
         self._plan = plan
         self._batch = Batch()
-        self.iterations_done = 0
+        self.progress = 0
         self.finished = False
         self._buffers = {
             name: resources.enter_context(device.allocate(plan.array_bytes)) for name in ARRAY_NAMES
@@ -57,7 +56,7 @@ class StreamMeasurement:
 
     def iterate(self) -> Batch | None:
         """One timed pass over the kernels. Now and then, and at the end, a checked batch."""
-        names, operations = self._turns[self.iterations_done % len(self._turns)]
+        names, operations = self._turns[self.progress % len(self._turns)]
         tables = _by_role(self._tables, names)
         samples = sample(self._device.queue, list(operations.values()), self._plan.timer)
         for (kernel, operation), (seconds, total) in zip(operations.items(), samples, strict=True):
@@ -65,12 +64,12 @@ class StreamMeasurement:
             expected.advance(tables, kernel)
             if operation.reduction:
                 self._check_sum(total, tables, operation.reduction.relative_error)
-        self.iterations_done += 1
-        if self.iterations_done == self._plan.iterations:
+        self.progress += 1
+        if self.progress == self._plan.iterations:
             return self.finish()
         start = time.monotonic()
-        refill_is_due = self.iterations_done % ITERATIONS_PER_FILL == 0
-        if not refill_is_due and (start < self._next_check or self.iterations_done < 2):
+        refill_is_due = self.progress % ITERATIONS_PER_FILL == 0
+        if not refill_is_due and (start < self._next_check or self.progress < 2):
             return None
         batch = self._checked_batch()
         end = time.monotonic()
@@ -117,7 +116,7 @@ class StreamMeasurement:
 
     def _refill(self) -> None:
         # New values each time, so that what an earlier fill left behind cannot pass.
-        self._fill(expected.random_tables(self._plan.precision, seed=1 + self.iterations_done))
+        self._fill(expected.random_tables(self._plan.precision, seed=1 + self.progress))
 
     def _prove_each_kernel(self, operations: dict[Kernel, Operation]) -> None:
         """One untimed pass, checked after every kernel, as a later one may overwrite its work."""
@@ -145,7 +144,7 @@ class StreamMeasurement:
 
     def _checked_batch(self) -> Batch:
         batch, self._batch = self._batch, Batch()
-        moment = f"After iteration {self.iterations_done}"
+        moment = f"After iteration {self.progress}"
         faults = (self._array_fault(name, moment) for name in ARRAY_NAMES)
         if fault := "; ".join(filter(None, faults)):
             # The kernels feed each other, so wrong data cannot be laid at the door of just one.
@@ -153,17 +152,8 @@ class StreamMeasurement:
         return batch
 
     def _array_fault(self, name: str, moment: str) -> str | None:
-        table, buffer = self._tables[name], self._buffers[name]
-        mismatch = self._device.compare(buffer, table.tobytes())
-        if mismatch is None:
-            return None
-        index = mismatch.first_offset_bytes // table.itemsize
-        raw = self._device.read(buffer, index * table.itemsize, table.itemsize)
-        return (
-            f"Validation failed on {name}[]. {moment}, "
-            f"{name}[{index}] is {np.frombuffer(raw, table.dtype)[0]!s} but should be "
-            f"{table[index % len(table)]!s} (wrong 4-byte words: {mismatch.wrong_words})"
-        )
+        fault = find_fault(self._device, self._buffers[name], self._tables[name], name)
+        return fault and f"Validation failed on {name}[]. {moment}, {fault}"
 
 
 def _role_orders(kernels: Sequence[Kernel]) -> list[str]:

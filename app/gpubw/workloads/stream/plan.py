@@ -7,10 +7,8 @@ from gpubw.model.choices import Precision, Timer
 from gpubw.model.machine import DeviceInfo
 from gpubw.model.stream import ARRAY_NAMES, DEFAULT_GPU_ELEMENTS, Kernel, StreamSettings
 from gpubw.model.units import format_bytes
-from gpubw.workloads.capacity import IDLE_FREE_SHARE, busy_warnings, require_memory
+from gpubw.workloads.capacity import CACHE_MULTIPLE, IDLE_FREE_SHARE, busy_warnings, require_memory
 
-# STREAM's own rule: each array is at least four times the last-level cache.
-CACHE_MULTIPLE = 4
 _MIN_CPU_ARRAY_BYTES = 256 * 2**20
 _MIN_DEFAULT_ELEMENTS = 2**20
 

@@ -1,5 +1,6 @@
 """One device's checked batches, gathered into result rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpubw.model.result import Member, Result, Status
@@ -9,13 +10,18 @@ from gpubw.workloads.stream.plan import StreamPlan
 
 
 @dataclass
-class Tally:
+class StreamTally:
     member: Member
     plan: StreamPlan
     shapes: dict[Kernel, str]
     sharers: int
+    at_once: int
     error: str | None = None
     _checked: Batch = field(default_factory=Batch)
+
+    @property
+    def final_progress(self) -> int:
+        return self.plan.iterations
 
     def add(self, batch: Batch) -> None:
         for kernel, seconds in batch.seconds.items():
@@ -25,6 +31,10 @@ class Tally:
 
     def results(self) -> list[Result]:
         return [self._result(kernel) for kernel in self.plan.kernels]
+
+    def totals(self, tallies: Sequence["StreamTally"]) -> list[Result]:
+        """None: the devices' kernels drift apart within an iteration, so they share no window."""
+        return []
 
     def _result(self, kernel: Kernel) -> Result:
         status, notes = self._outcome(kernel)
@@ -64,6 +74,7 @@ class Tally:
             "elements": self.plan.elements,
             "method": methods.get(self.plan.shapes.get(kernel), "fixed"),
             "sharers": self.sharers,
+            "at_once": self.at_once,
         }
         if not self.member.device.is_gpu:
             parameters["threads"] = len(self.member.device.cpus)

@@ -1,8 +1,11 @@
 """What each kernel does with its grid. Each returns the bytes that it moved and what it wrote."""
 
-from ctypes import c_uint32, c_uint64
+from ctypes import c_float, c_uint32, c_uint64
 
 import numpy as np
+
+from . import memory
+from .driver import CONFIG, copy_bytes
 
 
 def tile_elements(launch):
@@ -68,6 +71,50 @@ def wait_at_gate(launch, is_open, max_polls):
     return 0, None
 
 
+def move_words(launch, target, source, words):
+    assert target % 16 == source % 16 == 0
+    written = launch.view(target, 4 * words, np.uint8)
+    copy_bytes(launch.gpu, "move", written, launch.view(source, 4 * words, np.uint8))
+    launch.stream.cross_link(written.nbytes, to_host=memory.place(launch.gpu, target) == 1)
+    return 0, written
+
+
+def arithmetic(launch, address, count, constant):
+    x = launch.view(address, count, np.float32)
+    x[:] = np.float32(constant) + (x if launch.name.startswith("add") else -x)
+    return 2 * x.nbytes, x
+
+
+def read_tiles(launch, vectors, total, tiles, rounds):
+    assert launch.threads == 1024
+    sums = launch.view(vectors, tiles * 1024, np.uint32).reshape(tiles, -1).sum(axis=1).tolist()
+    visited = launch.blocks * rounds * 16
+    assert visited < 2**32
+    written = launch.view(total, 1, np.uint32)
+    written[0] = (
+        int(written[0]) + visited // tiles * sum(sums) + sum(sums[: visited % tiles])
+    ) % 2**32
+    return visited * 4096, written
+
+
+def link_lines(launch, base, lines, line_bytes, multiplier, increment):
+    links = launch.view(base, lines * line_bytes // 8, np.int64)[:: line_bytes // 8]
+    links[:] = base + (multiplier * np.arange(lines) + increment) % lines * line_bytes
+    return 0, None
+
+
+def chase_links(launch, at, reached, steps):
+    seconds = CONFIG.get("latency", [5e-7, 1e-6, 2e-6])[memory.place(launch.gpu, at)]
+    launch.stream.clock += steps * seconds
+    launch.view(at, 1, np.uint64)
+    path = [at]
+    while len(path) <= steps and (following := c_uint64.from_address(path[-1]).value) != at:
+        path.append(following)
+    written = launch.view(reached, 1, np.uint64)
+    written[0] = path[steps % len(path)]
+    return 0, written
+
+
 def find(name):
     """The kernel's body and the C types of its parameters."""
     pattern = [c_uint64, c_uint64, c_uint64, c_uint32]
@@ -77,5 +124,11 @@ def find(name):
         "sum_partials": (sum_partials, [c_uint64] * 3),
         "fill_pattern": (fill_pattern, pattern),
         "compare_pattern": (compare_pattern, [*pattern, c_uint64]),
+        "move_words": (move_words, [c_uint64] * 3),
+        "add_to_constant": (arithmetic, [c_uint64, c_uint64, c_float]),
+        "subtract_from_constant": (arithmetic, [c_uint64, c_uint64, c_float]),
+        "read_tiles": (read_tiles, [c_uint64, c_uint64, c_uint32, c_uint32]),
+        "link_lines": (link_lines, [c_uint64] * 5),
+        "chase_links": (chase_links, [c_uint64] * 3),
         "wait_at_gate": (wait_at_gate, [c_uint64, c_uint32]),
     }.get(name, (map_kernel, [c_uint64] * 3))

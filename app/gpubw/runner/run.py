@@ -1,4 +1,4 @@
-"""A STREAM run, as every member of a team goes through it."""
+"""A run, as every member of a team goes through it."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -12,16 +12,15 @@ from gpubw.runner import seats
 from gpubw.runner.archive import Archive
 from gpubw.runner.lockstep import Leader, Observer, Outcome, iterate
 from gpubw.runner.record import begin_run, member_number, storable
-from gpubw.runner.request import StreamRequest
+from gpubw.runner.request import Request
 from gpubw.runner.stop import Stop
 from gpubw.runner.team import Team, exchange, together
-from gpubw.workloads.stream.measurement import StreamMeasurement
-from gpubw.workloads.stream.plan import StreamPlan, plan_stream
-from gpubw.workloads.stream.tally import Tally
+from gpubw.runner.workloads import plan_workload
+from gpubw.workloads.protocols import Site
 
 
-def run_stream(
-    request: StreamRequest,
+def run_request(
+    request: Request,
     team: Team,
     *,
     launch: Launch | None,
@@ -36,7 +35,6 @@ def run_stream(
     target = request.target
     seat = together(team, lambda: seats.take_seat(target, launch, team.rank))
     all_seats = exchange(team, seat)
-    sharers = len(seats.sharers(seat, all_seats))
     with ExitStack() as resources:
 
         def open_device() -> Device:
@@ -45,32 +43,30 @@ def run_stream(
             return resources.enter_context(closing(device))
 
         device = together(team, open_device)
-        # A step of its own, so that all who share a memory look at it before any of them takes it.
-        plan = together(team, lambda: _plan(request, device, sharers))
         member = Member(team.rank, seat.host, device.info, member_number(launch, device.info))
-        warnings = [*warnings, *seats.seat_warnings(seat, all_seats, target), *plan.warnings]
+        site = Site(
+            device,
+            member,
+            sharers=len(seats.sharers(seat, all_seats)),
+            neighbours=sum(other.host == seat.host for other in all_seats),
+            in_turn=target.in_turn,
+            open_host=seats.open_host,
+        )
+        # A step of its own, so that all who share a memory look at it before any of them takes it.
+        workload = together(team, lambda: plan_workload(request.settings, site))
+        warnings = [*warnings, *seats.seat_warnings(seat, all_seats, target), *workload.warnings]
         introductions = exchange(team, (describe_host(), member, warnings))
         hosts, members, all_warnings = zip(*introductions, strict=True)
         run = begin_run(request.command, launch, hosts, members)
         archive = together(team, lambda: Archive(request.outputs, run) if team.leads else None)
-        measurement = together(team, lambda: StreamMeasurement(device, plan, resources, stop.check))
-        tallies = exchange(team, Tally(member, plan, measurement.shapes, sharers))
+        measurement, tally = together(team, lambda: workload.start(resources, stop.check))
+        tallies = exchange(team, tally)
         leader = None
         if archive and observer:
             texts = (
                 storable(text) for group in (*all_warnings, archive.warnings) for text in group
             )
             run = replace(run, warnings=tuple(dict.fromkeys(texts)))
-            leader = Leader(run, tallies, archive, observer)
+            leader = Leader(run, tallies, archive, observer, in_turn=target.in_turn)
         iterate(measurement, team, stop, leader)
         return leader.conclude() if leader else None
-
-
-def _plan(request: StreamRequest, device: Device, sharers: int) -> StreamPlan:
-    return plan_stream(
-        request.settings,
-        device.info,
-        free_bytes=device.free_bytes(),
-        sharers=sharers,
-        has_device_timer=device.has_device_timer,
-    )

@@ -1,0 +1,71 @@
+"""The host's side of a GPU's transfers.
+
+A CPU device's threads spin between jobs. These sleep, and leave the cores to the driver.
+"""
+
+import ctypes
+import mmap
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubw.backends.cpu import native
+from gpubw.backends.cpu.memory import HostMemory, as_array, untouched_pages
+from gpubw.backends.protocols import Buffer
+from gpubw.host import limits, numa
+from gpubw.model.copy import MAX_STAGING_THREADS
+
+T = TypeVar("T")
+
+_MAX_PATTERN_THREADS = 8
+
+
+@contextmanager
+def near_node(node: int | None) -> Iterator["NearHost"]:
+    # The pool starts threads only as they are needed, and they inherit the node.
+    with (
+        nullcontext() if node is None else numa.on_node(node),
+        ThreadPoolExecutor(2 * MAX_STAGING_THREADS) as pool,
+    ):
+        yield NearHost(pool)
+
+
+class NearHost(HostMemory):
+    def __init__(self, pool: ThreadPoolExecutor) -> None:
+        self._pool = pool
+        allowed = len(os.sched_getaffinity(0))
+        self.cpus = min(allowed, limits.cpu_quota() or allowed)
+        super().__init__(min(self.cpus, _MAX_PATTERN_THREADS), self._call_with_each)
+
+    @contextmanager
+    def allocate(self, size_bytes: int) -> Iterator[Buffer]:
+        """As malloc gives it: whether the pages are huge is left to the system."""
+        with untouched_pages(size_bytes, huge=False) as address:
+            yield Buffer(address, size_bytes)
+
+    def in_parallel(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+        others = [self._pool.submit(call) for call in calls[1:]]
+        try:
+            first = calls[0]()
+        finally:
+            wait(others)  # After a failure too: their buffers are about to be freed.
+        return [first, *(other.result() for other in others)]
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        ctypes.memmove(target.address, source.address, source.size_bytes)
+
+    def touch(self, buffer: Buffer) -> None:
+        as_array(buffer)[:: mmap.PAGESIZE].max()
+
+    def nodes_of(self, buffer: Buffer) -> dict[int, float]:
+        return numa.page_shares(buffer.address, buffer.size_bytes)
+
+    def _call_with_each(self, function_address: int, jobs: NDArray[np.uint64]) -> None:
+        function = native.job_function(function_address)
+        self.in_parallel([partial(function, job.ctypes.data) for job in jobs])

@@ -1,0 +1,68 @@
+"""Host-memory calls that CuPy lacks, or gets wrong, on one vendor or version."""
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+
+from gpubw.backends.gpu.loader import load_cupy
+from gpubw.backends.protocols import Buffer
+
+_MAPPED = 2  # The same bit for allocating and for registering, on both vendors.
+# Without it, HIP picks the NUMA node itself and ignores the thread's policy.
+_HIP_NUMA_USER = 0x20000000
+_CPU_DEVICE = -1
+_LOCATION_HOST = 2
+
+
+class _Location(ctypes.Structure):
+    """CUmemLocation."""
+
+    _fields_ = (("type", ctypes.c_int), ("id", ctypes.c_int))
+
+
+def pinned_flags() -> int:
+    return _MAPPED | (_HIP_NUMA_USER if load_cupy().cuda.runtime.is_hip else 0)
+
+
+def register(pageable: Buffer) -> int:
+    """Returns the address for kernels. On HIP, CuPy's own call is a stub that always fails."""
+    runtime = load_cupy().cuda.runtime
+    if not runtime.is_hip:
+        runtime.hostRegister(pageable.address, pageable.size_bytes, _MAPPED)
+        return int(runtime.pointerGetAttributes(pageable.address).devicePointer)
+    host, device = ctypes.c_void_p(pageable.address), ctypes.c_void_p()
+    _call_hip("hipHostRegister", host, ctypes.c_size_t(pageable.size_bytes), _MAPPED)
+    _call_hip("hipHostGetDevicePointer", ctypes.pointer(device), host, 0)
+    return device.value or 0
+
+
+def unregister(pageable: Buffer) -> None:
+    runtime = load_cupy().cuda.runtime
+    if runtime.is_hip:
+        _call_hip("hipHostUnregister", ctypes.c_void_p(pageable.address))
+    else:
+        runtime.hostUnregister(pageable.address)
+
+
+def bind_prefetch(managed: Buffer, gpu: int | None, stream: int) -> Callable[[], None]:
+    """To that GPU, or with None to the host."""
+    runtime = load_cupy().cuda.runtime
+    if gpu is not None or runtime.is_hip or runtime.runtimeGetVersion() < 13000:
+        target = _CPU_DEVICE if gpu is None else gpu
+        call = runtime.memPrefetchAsync
+        return partial(call, managed.address, managed.size_bytes, target, stream)
+    # CuPy's CUDA 13 builds tag every target as a GPU, so the host has to be asked of the driver.
+    span = (ctypes.c_uint64(managed.address), ctypes.c_size_t(managed.size_bytes))
+    rest = (_Location(_LOCATION_HOST, 0), 0, ctypes.c_void_p(stream))
+    return partial(_call, "libcuda.so.1", "cuMemPrefetchAsync_v2", *span, *rest)
+
+
+def _call_hip(name: str, *arguments: object) -> None:
+    major = load_cupy().cuda.runtime.runtimeGetVersion() // 10_000_000
+    _call(f"libamdhip64.so.{major}", name, *arguments)
+
+
+def _call(library: str, name: str, *arguments: object) -> None:
+    """CuPy has loaded the library already. A failure is a RuntimeError, as CuPy's are."""
+    if status := getattr(ctypes.CDLL(library), name)(*arguments):
+        raise RuntimeError(f"{name} returned error {status}")

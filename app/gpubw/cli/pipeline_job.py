@@ -1,0 +1,40 @@
+"""From the options of `gpubw pipeline` to a job."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from gpubw.cli import values
+from gpubw.cli.console import as_text
+from gpubw.cli.job import Job
+from gpubw.cli.measuring import MeasuringOptions, measure
+from gpubw.host.launcher import Launch
+from gpubw.model.pipeline import PipelineSettings, Technique
+from gpubw.render import classic
+from gpubw.render.pipeline_table import pipeline_tables
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineOptions(MeasuringOptions):
+    elements: str | None
+    iterations: str
+    technique: str | None
+    numa_node: str | None
+
+
+def run(options: PipelineOptions) -> int:
+    # An unknown option lands in the place of the argument.
+    if options.elements and options.elements.startswith("-"):
+        options = replace(options, unknown=(options.elements, *options.unknown))
+    return measure(options, partial(_job, options))
+
+
+def _job(options: PipelineOptions, launch: Launch | None) -> Job:
+    elements = options.elements
+    settings = PipelineSettings(
+        elements=None if elements is None else values.elements(elements, "ELEMENTS"),
+        techniques=values.some_of(options.technique, "--technique", Technique),
+        iterations=values.iterations(options.iterations),
+        numa_node=values.numa_node(options.numa_node),
+    )
+    render = classic.pipeline_lines if options.classic else lambda r: as_text(pipeline_tables(r))
+    return options.job(settings, options.target(launch, needs_gpu=True), render)

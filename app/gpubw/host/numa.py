@@ -1,0 +1,59 @@
+"""Put a thread and its new pages on a NUMA node, and find out where pages are."""
+
+import ctypes
+import os
+import platform
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpubw.host import sysfs
+
+# glibc has no wrapper for set_mempolicy, and libnuma is missing from many machines.
+_SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "ppc64le": 261}
+_DEFAULT, _PREFERRED = 0, 1
+
+
+def cpus_of(node: int, root: Path = sysfs.ROOT) -> set[int]:
+    folder = root / f"sys/devices/system/node/node{node}"
+    return {int(cpu.name.removeprefix("cpu")) for cpu in folder.glob("cpu[0-9]*")}
+
+
+@contextmanager
+def on_node(node: int) -> Iterator[None]:
+    """For this thread and those that it starts.
+
+    A launcher may have left us none of the node's CPUs, and containers may refuse the policy.
+    Either alone places the pages; `page_shares` tells whether one did.
+    """
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, allowed & cpus_of(node) or allowed)
+    _set_policy(_PREFERRED, nodes=1 << node)
+    try:
+        yield
+    finally:
+        _set_policy(_DEFAULT, nodes=0)
+        os.sched_setaffinity(0, allowed)
+
+
+def page_shares(address: int, size_bytes: int, root: Path = sysfs.ROOT) -> dict[int, float]:
+    """Of the mappings that hold this range, the share of the resident bytes on each node."""
+    lines = sysfs.read(root / "proc/self/numa_maps").splitlines()
+    starts = {int(line.split(maxsplit=1)[0], 16): line for line in lines}
+    first = max((start for start in starts if start <= address), default=address)
+    resident: Counter[int] = Counter()
+    for start, line in starts.items():
+        page = re.search(r" kernelpagesize_kB=(\d+)", line)
+        if page and first <= start < address + size_bytes:
+            for node, pages in re.findall(r" N(\d+)=(\d+)", line):
+                resident[int(node)] += int(pages) * int(page[1])
+    return {node: amount / resident.total() for node, amount in sorted(resident.items())}
+
+
+def _set_policy(mode: int, nodes: int) -> None:
+    if number := _SET_MEMPOLICY.get(platform.machine()):
+        words = nodes.bit_length() // 64 + 1
+        mask = nodes.to_bytes(8 * words, "little")
+        ctypes.CDLL(None).syscall(number, mode, mask, ctypes.c_ulong(64 * words + 1))

@@ -1,0 +1,90 @@
+"""Time work on several lanes by one clock, and keep only what ran while all of them were busy."""
+
+import statistics
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+
+from gpubw.backends.protocols import Host, Lane, Operation
+from gpubw.model.choices import Timer
+
+Span = tuple[float, float]
+
+# Lanes never start and end at quite the same instant.
+_INSIDE_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class Track:
+    """Parts that each do the same amount of work, one after another."""
+
+    lane: Lane
+    parts: Sequence[Operation]
+
+
+def run_together(tracks: Sequence[Track], timer: Timer, host: Host) -> list[list[Span]]:
+    """The start and end of each track's parts. By the wall timer, each track has a thread."""
+    if timer is Timer.WALL:
+        start = threading.Barrier(len(tracks))
+        return host.in_parallel([partial(_by_wall_clock, track, start) for track in tracks])
+    with ExitStack() as gates:
+        for track in tracks:
+            gates.enter_context(track.lane.held())
+            track.lane.mark()
+        for parts in zip(*(track.parts for track in tracks), strict=True):
+            for track, part in zip(tracks, parts, strict=True):
+                track.lane.submit(part)
+                track.lane.mark()
+    return [list(pairwise(times)) for times in mark_times([track.lane for track in tracks])]
+
+
+def mark_times(lanes: Sequence[Lane]) -> list[list[float]]:
+    """Waits for the lanes, and gives their marks in seconds from the first lane's first."""
+    for lane in lanes:
+        lane.wait()
+    lags = [lane.lag_behind(lanes[0]) for lane in lanes]
+    return [
+        list(accumulate(lane.intervals(), initial=lag))
+        for lane, lag in zip(lanes, lags, strict=True)
+    ]
+
+
+def seconds_per_part(spans: Sequence[Sequence[Span]]) -> tuple[list[float], bool]:
+    """Each track's pace while all were running, and whether there was such a time.
+
+    A track that outlasts the others speeds up, so its last parts do not count. Where a track had
+    no whole part in company, every track is charged with the whole time that they took.
+    """
+    opens = max(track[0][0] for track in spans)
+    closes = min(track[-1][1] for track in spans)
+    inside = [
+        [b - a for a, b in track if min(b, closes) - max(a, opens) >= _INSIDE_SHARE * (b - a)]
+        for track in spans
+    ]
+    if all(inside):
+        return list(map(statistics.fmean, inside)), True
+    whole = max(track[-1][1] for track in spans) - min(track[0][0] for track in spans)
+    return [whole / len(track) for track in spans], False
+
+
+def busy_seconds(spans: Sequence[Span]) -> float:
+    """How long at least one of them was running."""
+    total, reached = 0.0, float("-inf")
+    for start, end in sorted(spans):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total
+
+
+def _by_wall_clock(track: Track, start: threading.Barrier) -> list[Span]:
+    start.wait()
+    times = [time.perf_counter()]
+    for part in track.parts:
+        track.lane.submit(part)
+        track.lane.wait()
+        times.append(time.perf_counter())
+    return list(pairwise(times))

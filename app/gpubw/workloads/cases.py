@@ -1,0 +1,130 @@
+"""For workloads that are a list of cases, each measured and checked before the next begins."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpubw.model.choices import Timer
+from gpubw.model.result import ALL_DEVICES, Member, Result, Status
+
+
+@dataclass(frozen=True)
+class Window:
+    """One sample on the host's clock, which all processes on a host share."""
+
+    start: float
+    end: float
+    moved_bytes: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    rows: Sequence[Result]
+    windows: Sequence[Window] = ()
+    """Of the first row's samples, if it can be added up over the devices of a host."""
+
+
+Steps = Generator[Finished | None, None, None]
+"""Yields each case as it is finished, and None wherever the members should wait for each other."""
+
+
+def planned(member: Member, **fields: Any) -> Result:
+    """A row as it stands until it is measured."""
+    return Result(
+        status=Status.SKIPPED,
+        notes=("the run was stopped before this was measured",),
+        host=member.host,
+        rank=member.rank,
+        device=member.device.label,
+        bus_id=member.device.bus_id,
+        **fields,
+    )
+
+
+def skipped(rows: Iterable[Result], reason: str) -> Finished:
+    return Finished([replace(row, notes=(reason,)) for row in rows])
+
+
+def measured(row: Result, seconds: Sequence[float], fault: str | None, **fields: Any) -> Result:
+    """The first sample is the warm-up. Wrong data leaves a row with no samples."""
+    row = replace(row, **{"notes": (), **fields})
+    if fault:
+        return replace(row, status=Status.WRONG, notes=(fault,))
+    warmup, *samples = seconds
+    return replace(row, status=Status.OK, warmup_seconds=(warmup,), seconds=tuple(samples))
+
+
+class CaseMeasurement:
+    def __init__(self, steps: Steps, cases: int, resources: ExitStack) -> None:
+        self._steps = resources.enter_context(closing(steps))
+        self._cases = cases
+        self.progress = 0
+        self.finished = False
+
+    def iterate(self) -> Finished | None:
+        case = next(self._steps)
+        self.progress += case is not None
+        if self.progress == self._cases:
+            self.finish()
+        return case
+
+    def finish(self) -> None:
+        self.finished = True
+        self._steps.close()  # Frees the buffers, which the next GPU in turn may need.
+
+
+@dataclass
+class CaseTally:
+    member: Member
+    cases: Sequence[Sequence[Result]]
+    """The planned rows of each case."""
+    error: str | None = None
+    _finished: list[Finished] = field(default_factory=list)
+
+    @property
+    def final_progress(self) -> int:
+        return len(self.cases)
+
+    def add(self, case: Finished) -> None:
+        self._finished.append(case)
+
+    def results(self) -> list[Result]:
+        left = [row for rows in self.cases[len(self._finished) :] for row in rows]
+        if self.error:
+            left = [replace(row, status=Status.ERROR, notes=(self.error,)) for row in left]
+        return [row for case in self._finished for row in case.rows] + left
+
+    def totals(self, tallies: Sequence["CaseTally"]) -> list[Result]:
+        by_position = defaultdict(list)
+        for tally in tallies:
+            for position, case in enumerate(tally._finished):
+                if case.windows and case.rows[0].status is Status.OK:
+                    by_position[position].append(case)
+        return [_total(cases) for cases in by_position.values() if len(cases) == len(tallies)]
+
+
+def _total(cases: Sequence[Finished]) -> Result:
+    """All bytes over the time from the first start to the last end: never a sum of rates."""
+    rows = [case.rows[0] for case in cases]
+    counted_bytes = sum(row.counted_bytes for row in rows)
+    seconds = []
+    for windows in zip(*(case.windows for case in cases), strict=True):
+        span = max(window.end for window in windows) - min(window.start for window in windows)
+        seconds.append(span * counted_bytes / sum(window.moved_bytes for window in windows))
+    first = rows[0]
+    peaks = [row.peak_bytes_per_second for row in rows if row.peak_bytes_per_second]
+    return measured(
+        first,
+        seconds,
+        fault=None,
+        device=ALL_DEVICES,
+        bus_id=None,
+        route=first.route and first.route.replace(first.device, ALL_DEVICES),
+        counted_bytes=counted_bytes,
+        timer=Timer.WALL,
+        peak_bytes_per_second=sum(peaks) if len(peaks) == len(rows) else None,
+        shape=None,
+        facts={},
+    )

@@ -1,0 +1,74 @@
+"""Pageable memory through pinned slots, by several threads.
+
+The driver does this too, but with one thread, whose memcpy is far slower than the link.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from gpubw.backends.protocols import Buffer, Gpu, Host, Lane, Operation
+
+SLOT_BYTES = 2**22
+# While the link empties or fills one slot, its thread works on the other.
+SLOTS_PER_THREAD = 2
+
+
+@dataclass(frozen=True)
+class _Piece:
+    pageable: Buffer
+    slot: Buffer
+    lane: Lane
+    """The slot's own, so that waiting for it means that the slot is free."""
+    dma: Operation
+
+
+def pinned_bytes(size_bytes: int, threads: int) -> int:
+    return min(math.ceil(size_bytes / SLOT_BYTES), threads * SLOTS_PER_THREAD) * SLOT_BYTES
+
+
+class Staging:
+    def __init__(
+        self, gpu: Gpu, host: Host, resources: ExitStack, size_bytes: int, threads: int
+    ) -> None:
+        self._host = host
+        self._threads = threads
+        pinned = resources.enter_context(gpu.allocate_pinned(pinned_bytes(size_bytes, threads)))
+        self._slots = [(slot, gpu.new_lane()) for slot in pinned.split(SLOT_BYTES)]
+
+    def prepare(self, pageable: Buffer, device: Buffer, *, to_gpu: bool) -> Operation:
+        """It blocks until all has arrived."""
+        pieces = []
+        pairs = zip(pageable.split(SLOT_BYTES), device.split(SLOT_BYTES), strict=True)
+        for number, (near, far) in enumerate(pairs):
+            whole_slot, lane = self._slots[number % len(self._slots)]
+            slot = whole_slot.first(near.size_bytes)
+            dma = lane.prepare_dma(far, slot) if to_gpu else lane.prepare_dma(slot, far)
+            pieces.append(_Piece(near, slot, lane, dma))
+        work = self._send if to_gpu else self._fetch
+        threads = range(min(self._threads, len(pieces)))
+        calls = [partial(work, pieces[thread :: self._threads]) for thread in threads]
+
+        def run() -> None:
+            self._host.in_parallel(calls)
+
+        return Operation("staged", (run,))
+
+    def _send(self, pieces: Sequence[_Piece]) -> None:
+        for piece in pieces:
+            piece.lane.wait()
+            self._host.copy(piece.slot, piece.pageable)
+            piece.lane.submit(piece.dma)
+        for piece in pieces[-SLOTS_PER_THREAD:]:
+            piece.lane.wait()
+
+    def _fetch(self, pieces: Sequence[_Piece]) -> None:
+        for piece in pieces[:SLOTS_PER_THREAD]:
+            piece.lane.submit(piece.dma)
+        for next_in_slot, piece in enumerate(pieces, start=SLOTS_PER_THREAD):
+            piece.lane.wait()
+            self._host.copy(piece.pageable, piece.slot)
+            if next_in_slot < len(pieces):
+                piece.lane.submit(pieces[next_in_slot].dma)

@@ -1,0 +1,1 @@
+"""Read bandwidth and latency against the size of the working set."""

@@ -1,0 +1,46 @@
+"""The working sets to try, and the level of the hierarchy that each one shows."""
+
+from collections.abc import Sequence
+
+from gpubw.backends.protocols import READ_GRAIN_BYTES
+from gpubw.model.errors import BadInputError
+from gpubw.model.hierarchy import MEMORY_LEVEL, HierarchySettings
+from gpubw.model.machine import DeviceInfo
+from gpubw.model.units import format_binary_bytes
+from gpubw.workloads.capacity import CACHE_MULTIPLE, require_memory
+
+_MIN_DEFAULT_MAX_BYTES = 2**29
+
+
+def working_sets(
+    settings: HierarchySettings, device: DeviceInfo, *, free_bytes: int, sharers: int
+) -> list[int]:
+    """Powers of two and the points halfway between, which are the sizes that a Chain can have."""
+    most = settings.max_bytes
+    if most is None:
+        wanted = max(2 * CACHE_MULTIPLE * device.cache_bytes, _MIN_DEFAULT_MAX_BYTES)
+        most = max(min(wanted, free_bytes // sharers // 2), settings.min_bytes)
+    candidates = sorted(factor << shift for shift in range(most.bit_length()) for factor in (2, 3))
+    sizes = [s for s in candidates if settings.min_bytes <= s <= most and s % READ_GRAIN_BYTES == 0]
+    if not sizes:
+        raise BadInputError(
+            f"no working set lies from {format_binary_bytes(settings.min_bytes)} to "
+            f"{format_binary_bytes(most)}: they are powers of two, and 1.5 times those"
+        )
+    require_memory(device, "the largest working sets", sizes[-1] * sharers, free_bytes)
+    return sizes
+
+
+def level(size_bytes: int, caches: Sequence[tuple[str, int]]) -> str | None:
+    """The level that serves a working set, given each cache's name and capacity.
+
+    None near a capacity, where two levels share the work.
+    """
+    if not caches:
+        return None
+    nearer_bytes = 0
+    for name, capacity_bytes in caches:
+        if 2 * nearer_bytes <= size_bytes <= capacity_bytes / 2:
+            return name
+        nearer_bytes = capacity_bytes
+    return MEMORY_LEVEL if size_bytes >= CACHE_MULTIPLE * nearer_bytes else None

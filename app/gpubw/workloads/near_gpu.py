@@ -1,0 +1,112 @@
+"""What workloads on a GPU's host link share: the NUMA node, the link's state, and room to run."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gpubw.backends.protocols import Buffer, Gpu, Host
+from gpubw.host import cpus
+from gpubw.model.errors import BadInputError, UnavailableError
+from gpubw.model.machine import PciLink
+from gpubw.model.units import format_binary_bytes, format_bytes
+from gpubw.workloads.capacity import IDLE_FREE_SHARE, busy_warnings, require_memory
+from gpubw.workloads.protocols import Site
+
+_LOAD_BYTES = 2**24
+_LOAD_COPIES = 32
+# A link that was slowed to save power is back at full speed within milliseconds of load.
+_LOAD_SECONDS = 0.1
+_MIN_DEFAULT_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Needs:
+    device_bytes: int
+    """Managed memory counts in full: asking for more than is free can hang a GPU."""
+    host_bytes: int
+    pinned_bytes: int
+
+
+class NearGpu:
+    def __init__(self, site: Site, named_node: int | None) -> None:
+        assert isinstance(site.device, Gpu)
+        self.site = site
+        self.gpu = site.device
+        self.node = _choose_node(named_node, self.gpu.info.numa_node)
+        self.warnings = busy_warnings(self.gpu.info, self.gpu.free_bytes(), site.sharers)
+
+    def fit(self, given: int | None, default: int, needs: Callable[[int], Needs]) -> int:
+        """The size in bytes, once it is known that all will fit. Only a default may shrink."""
+        gpu, site = self.gpu, self.site
+        with site.open_host(self.node) as host:
+            size_bytes = given or self._shrunk(default, needs, host.free_bytes())
+            needed = needs(size_bytes)
+            device_bytes = site.sharers * needed.device_bytes
+            require_memory(gpu.info, "the buffers", device_bytes, gpu.free_bytes())
+            require_memory(
+                None, "the buffers", site.neighbours * needed.host_bytes, host.free_bytes()
+            )
+            self._require_lockable(needed.pinned_bytes)
+        return size_bytes
+
+    def link_under_load(self) -> PciLink | None:
+        gpu, lane = self.gpu, self.gpu.new_lane()
+        with gpu.allocate_pinned(_LOAD_BYTES) as source, gpu.allocate(_LOAD_BYTES) as target:
+            copy = lane.prepare_dma(target, source)
+            deadline = time.monotonic() + _LOAD_SECONDS
+            while True:
+                for _ in range(_LOAD_COPIES):
+                    lane.submit(copy)
+                link = gpu.host_link()
+                lane.wait()
+                if link is None or time.monotonic() >= deadline:
+                    return link
+
+    def whereabouts(self, host: Host, buffers: Sequence[Buffer]) -> tuple[str, tuple[str, ...]]:
+        """The NUMA nodes of these touched buffers, and a note if that is not where they belong."""
+        found = [shares for buffer in buffers if (shares := host.nodes_of(buffer))]
+        nodes = sorted({node for shares in found for node in shares})
+        mean = {node: sum(shares.get(node, 0) for shares in found) / len(found) for node in nodes}
+        main = {node: share for node, share in mean.items() if share >= 0.01}
+        places = [f"node {node}" + f" ({main[node]:.0%})" * (len(main) > 1) for node in main]
+        text = ", ".join(places) or "unknown"
+        if self.node is None or list(main) in ([], [self.node]):
+            return text, ()
+        return text, (f"the host pages should be on node {self.node}, and are on {text}",)
+
+    def _shrunk(self, default: int, needs: Callable[[int], Needs], host_free_bytes: int) -> int:
+        device_budget = IDLE_FREE_SHARE * self.gpu.info.memory_bytes / self.site.sharers
+        host_budget = host_free_bytes / 2 / self.site.neighbours
+        size_bytes = default
+        while size_bytes > _MIN_DEFAULT_BYTES and (
+            needs(size_bytes).device_bytes > device_budget
+            or needs(size_bytes).host_bytes > host_budget
+        ):
+            size_bytes //= 2
+        if size_bytes < default:
+            self.warnings.append(
+                f"using {format_binary_bytes(size_bytes)}, because the default "
+                f"{format_binary_bytes(default)} needs too much of the GPU's or the host's memory"
+            )
+        return size_bytes
+
+    def _require_lockable(self, size_bytes: int) -> None:
+        """By trying: whether ulimit -l applies to a GPU's driver depends on the driver."""
+        try:
+            with self.gpu.allocate_pinned(max(size_bytes, _LOAD_BYTES)):
+                pass
+        except UnavailableError as error:
+            raise BadInputError(
+                f"cannot pin {size_bytes} bytes ({format_bytes(size_bytes)}) of host memory: "
+                f"{error}. Give a smaller size, or raise ulimit -l"
+            ) from error
+
+
+def _choose_node(named: int | None, nearest: int | None) -> int | None:
+    with_memory = [node.index for node in cpus.numa_nodes() if node.memory_bytes]
+    if named is None:
+        return nearest if nearest in with_memory else None
+    if named not in with_memory:
+        known = ", ".join(map(str, with_memory)) or "none that Linux shows"
+        raise BadInputError(f"--numa-node is {named}, and the nodes with memory are: {known}")
+    return named

@@ -1,0 +1,1 @@
+"""Copy in, compute, copy out: five techniques side by side."""

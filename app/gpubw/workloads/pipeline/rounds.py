@@ -1,0 +1,70 @@
+"""One round of a technique, seen by the host's clock, by events and by a profiler at once."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubw.backends.protocols import Buffer, Gpu, Host
+from gpubw.model.pipeline import Phase
+from gpubw.timing.overlap import Span, busy_seconds, mark_times
+from gpubw.workloads.pipeline.techniques import ARITHMETIC, Step
+from gpubw.workloads.validation import PERIOD, find_fault
+
+
+@dataclass(frozen=True)
+class Round:
+    start: float
+    end: float
+    event_seconds: float
+    phase_seconds: dict[Phase, float]
+
+
+def reset(chunks: Mapping[str, Buffer], gpu: Gpu, host: Host, seed: int) -> dict[str, NDArray[Any]]:
+    """New values, which also leaves managed pages on the host. Returns what they must become."""
+    generator, wanted = np.random.default_rng(seed), {}
+    with gpu.profiler_range("Reset"):
+        for name, chunk in chunks.items():
+            table = generator.uniform(1, 2, PERIOD).astype(np.float32)
+            host.fill(chunk, table.tobytes())
+            constant, subtract = ARITHMETIC[name]
+            wanted[name] = np.float32(constant) + (-table if subtract else table)
+    return wanted
+
+
+def run(steps: Sequence[Step], gpu: Gpu) -> Round:
+    lanes = list(dict.fromkeys(step.lane for step in steps))
+    with gpu.profiler_range("Process_Loop"):
+        start = time.monotonic()
+        for step in steps:
+            if step.on_host:
+                step.lane.wait()
+            if step.after:
+                step.lane.follow(step.after)
+            with gpu.profiler_range(step.range_name):
+                step.lane.mark()
+                step.lane.submit(step.operation)
+                step.lane.mark()
+                if step.blocks:
+                    step.lane.wait()
+        for lane in lanes:
+            lane.wait()
+        end = time.monotonic()
+    marks = {lane: iter(times) for lane, times in zip(lanes, mark_times(lanes), strict=True)}
+    spans: dict[Phase, list[Span]] = {}
+    for step in steps:
+        spans.setdefault(step.phase, []).append((next(marks[step.lane]), next(marks[step.lane])))
+    times = [moment for group in spans.values() for span in group for moment in span]
+    phases = {phase: busy_seconds(group) for phase, group in spans.items()}
+    return Round(start, end, max(times) - min(times), phases)
+
+
+def verify(
+    chunks: Mapping[str, Buffer], wanted: Mapping[str, NDArray[Any]], gpu: Gpu, host: Host
+) -> str | None:
+    with gpu.profiler_range("Verify"):
+        faults = (find_fault(host, chunk, wanted[name], name) for name, chunk in chunks.items())
+        return next(filter(None, faults), None)

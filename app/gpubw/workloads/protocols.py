@@ -1,0 +1,70 @@
+"""What the runner gives a workload, and what it asks of one."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from gpubw.backends.protocols import Device, Host
+from gpubw.model.result import Member, Result
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one process of a run measures."""
+
+    device: Device
+    member: Member
+    sharers: int
+    """Processes of the run on this device's memory, this one included."""
+    neighbours: int
+    """Processes of the run on this host, this one included."""
+    in_turn: bool
+    open_host: Callable[[int | None], AbstractContextManager[Host]]
+    """Host memory and threads on a NUMA node; None leaves the choice to the system."""
+
+    @property
+    def at_once(self) -> int:
+        """How many processes on this host measure at the same time."""
+        return 1 if self.in_turn else self.neighbours
+
+
+class Measurement(Protocol):
+    """Advances by short steps. Members at the same progress start each step together."""
+
+    finished: bool
+    progress: int
+
+    def iterate(self) -> Any:
+        """Returns checked data for the tally, or None."""
+
+    def finish(self) -> Any:
+        """Stop early, with what can still be kept."""
+
+
+class Tally(Protocol):
+    """The leader's account of one member. It is made by that member, so it must pickle."""
+
+    member: Member
+    error: str | None
+
+    @property
+    def final_progress(self) -> int: ...
+
+    def add(self, data: Any, /) -> None: ...
+
+    def results(self) -> list[Result]: ...
+
+    def totals(self, tallies: Sequence[Any], /) -> list[Result]:
+        """Rows for all the members on this one's host together."""
+
+
+class Workload(Protocol):
+    """Making one settles the plan and refuses what cannot fit. It keeps no memory until `start`."""
+
+    @property
+    def warnings(self) -> Sequence[str]: ...
+
+    def start(
+        self, resources: ExitStack, check_stop: Callable[[], None]
+    ) -> tuple[Measurement, Tally]: ...

@@ -1,0 +1,35 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpubw.model.copy import doubling
+from gpubw.model.curves import describe_curve
+
+
+def link(latency, rate, least, most):
+    times = {size: latency + size / rate for size in doubling(least, most)}
+    return describe_curve([(size, seconds, size / seconds) for size, seconds in times.items()])
+
+
+@given(st.floats(1e-6, 2e-5), st.floats(1e9, 1e11))
+def test_an_ideal_link_gives_back_its_latency_and_rate(latency, rate):
+    curve = link(latency, rate, 8, 2**30)
+    found = (curve.latency_seconds, curve.plateau_bytes_per_second, curve.half_size_bytes)
+    assert found == pytest.approx((latency, rate, latency * rate), rel=0.02)
+
+
+def test_a_curve_that_is_still_rising_has_no_plateau():
+    assert link(2e-6, 5e10, 8, 2**16).plateau_bytes_per_second is None
+
+
+def test_a_curve_that_starts_high_has_no_half_way_size():
+    assert link(2e-6, 5e10, 2**24, 2**30).half_size_bytes is None
+
+
+@given(st.integers(1, 2**40), st.integers(0, 2**40))
+def test_a_sweep_holds_both_ends_and_never_more_than_doubles(least, more):
+    sizes = doubling(least, least + more)
+    assert (sizes[0], sizes[-1]) == (least, least + more)
+    assert all(size < after <= 2 * size for size, after in pairwise(sizes))

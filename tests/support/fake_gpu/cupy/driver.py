@@ -1,0 +1,87 @@
+"""The fake's devices, and the faults that they can be given."""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+import threading
+from collections import Counter
+from types import SimpleNamespace
+
+CONFIG = json.loads(os.environ["FAKE_GPUS"])
+HIP = CONFIG.get("hip")
+MEMORY = CONFIG.get("memory", 2**30)
+
+
+class Gpu:
+    def __init__(self, number, rate):
+        self.number, self.rate = number, rate
+        self.link = CONFIG["links"][number] if "links" in CONFIG else [50e9, 40e9]
+        self.now = 0.0
+        self.engines_free = [0.0, 0.0]
+        self.launches = Counter()
+        self.peers = set()
+        self.poisoned = False
+
+
+GPUS = [Gpu(number, rate) for number, rate in enumerate(CONFIG.get("rates", [1e12]))]
+if "CUDA_VISIBLE_DEVICES" in os.environ:
+    GPUS = [GPUS[int(n)] for n in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if n]
+
+state = SimpleNamespace(
+    allocations={}, streams={}, functions={}, sources=[], log=[], ranges=[], open_ranges=[]
+)
+# As in the runtime, a new thread starts on device 0.
+_thread = threading.local()
+
+
+def set_device(index):
+    assert 0 <= index < len(GPUS)
+    _thread.index = index
+
+
+def current():
+    gpu = GPUS[getattr(_thread, "index", 0)]
+    if gpu.poisoned:
+        raise RuntimeError("cudaErrorECCUncorrectable: uncorrectable ECC error encountered")
+    return gpu
+
+
+def enable_peer(index):
+    if GPUS[index] in current().peers or CONFIG.get("no_peers"):
+        raise RuntimeError("cudaErrorPeerAccessAlreadyEnabled, or unsupported")
+    current().peers.add(GPUS[index])
+
+
+def copy_bytes(gpu, kernel, target, source):
+    fault = CONFIG.get("fault", {})
+    here = (fault.get("kind"), fault.get("kernel"), fault.get("bytes"))
+    drops = here == ("drop", kernel, len(target)) and gpu.launches[kernel] + 1 >= fault["launch"]
+    target[: len(target) - 4 * drops] = source[: len(target) - 4 * drops]
+
+
+def inject_fault(gpu, kernel, written):
+    fault = CONFIG.get("fault", {})
+    if "bytes" in fault and fault["bytes"] != getattr(written, "nbytes", None):
+        return
+    gpu.launches[kernel] += 1
+    here = (gpu.number, kernel, gpu.launches[kernel])
+    if here != (fault.get("gpu", 0), fault.get("kernel"), fault.get("launch")):
+        return
+    match fault["kind"]:
+        case "flip":
+            written.view("uint8")[-2] ^= 1
+        case "error":
+            gpu.poisoned = True
+            raise RuntimeError("cudaErrorECCUncorrectable: uncorrectable ECC error encountered")
+        case "exit":
+            os._exit(9)
+        case "hang":
+            # Locked twice, it never returns: as in a driver, signals do not bring it back.
+            print("hanging", file=sys.stderr, flush=True)
+            mutex = ctypes.create_string_buffer(64)
+            for _ in range(2):
+                ctypes.CDLL(None).pthread_mutex_lock(mutex)
+        case "signal":
+            os.kill(os.getpid(), signal.Signals[fault["signal"]])

@@ -1,0 +1,90 @@
+"""Allocations, and who may touch them."""
+
+import ctypes
+from types import SimpleNamespace
+
+import numpy as np
+
+from .driver import CONFIG, HIP, MEMORY, current, state
+
+# On HIP, kernels reach registered memory at another address than the host does.
+_ALIAS = 2**60 if HIP else 0
+
+
+def allocate(kind, size):
+    assert size > 0
+    if kind != "pinned" and size > free_bytes():
+        assert kind == "device", "oversubscribed managed memory"
+        raise RuntimeError("cudaErrorMemoryAllocation: out of memory")
+    padded = np.full(size + 256, 0xFF, np.uint8)
+    block = padded[-padded.ctypes.data % 256 :][:size]
+    _record(block.ctypes.data, kind, block)
+    return block.ctypes.data
+
+
+def allocate_pinned(size, flags):
+    assert flags == (0x20000002 if HIP else 2), "not mapped, or HIP would ignore the NUMA policy"
+    if size > CONFIG.get("lockable", size):
+        raise RuntimeError("cudaErrorMemoryAllocation: out of memory")
+    return allocate("pinned", size)
+
+
+def register(address, size, flags):
+    assert flags == 2
+    assert address + _ALIAS not in state.allocations, "registered twice"
+    _record(address + _ALIAS, "registered", host_bytes(address, size))
+
+
+def unregister(address):
+    release(address + _ALIAS, "registered")
+
+
+def mapping(address):
+    assert address + _ALIAS in state.allocations
+    return address + _ALIAS
+
+
+def release(address, *kinds):
+    assert not any(stream.pending for stream in state.streams.values() if stream.gpu is current())
+    allocation = state.allocations.pop(address)
+    assert allocation.kind in kinds
+    assert allocation.gpu is current() or allocation.kind != "device"
+
+
+def free_bytes():
+    ours = [each for each in state.allocations.values() if each.gpu is current()]
+    used = sum(len(each.block) for each in ours if each.kind in ("device", "managed"))
+    return MEMORY - CONFIG.get("taken", 0) - used
+
+
+def find(address, size):
+    """The allocation that holds this range, and the range's bytes; None for pageable memory."""
+    for start, allocation in list(state.allocations.items()):
+        if start <= address < start + len(allocation.block):
+            assert address + size <= start + len(allocation.block), "past an allocation's end"
+            return allocation, allocation.block[address - start :][:size]
+    return None, None
+
+
+def view(gpu, address, count, dtype):
+    """Memory that this GPU's kernels may touch."""
+    allocation, block = find(address, count * np.dtype(dtype).itemsize)
+    assert allocation, f"{address:#x} is outside every allocation"
+    assert allocation.kind != "device" or allocation.gpu in (gpu, *gpu.peers), "unpeered access"
+    return block.view(dtype)
+
+
+def place(gpu, address):
+    """0 for the GPU's own memory, 1 for the host's, 2 for a peer's."""
+    allocation, _ = find(address, 1)
+    if allocation is None or allocation.kind != "device":
+        return 1
+    return 0 if allocation.gpu is gpu else 2
+
+
+def host_bytes(address, size):
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
+
+
+def _record(address, kind, block):
+    state.allocations[address] = SimpleNamespace(kind=kind, gpu=current(), block=block)

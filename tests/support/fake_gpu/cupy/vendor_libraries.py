@@ -1,0 +1,31 @@
+"""The calls that gpubw makes past CuPy, through ctypes."""
+
+import ctypes
+from types import SimpleNamespace
+
+from . import memory, streams
+from .driver import HIP
+
+
+def _prefetch_v2(address, size, location, flags, stream):
+    assert (location.type, flags) == (2, 0)
+    streams.prefetch(address.value, size.value, None, stream.value)
+
+
+def _device_pointer(result, host, flags):
+    result.contents.value = memory.mapping(host.value)
+
+
+_CUDA = {"libcuda.so.1": SimpleNamespace(cuMemPrefetchAsync_v2=_prefetch_v2)}
+_HIP = {
+    "libamdhip64.so.5": SimpleNamespace(
+        hipHostRegister=lambda host, size, flags: memory.register(host.value, size.value, flags),
+        hipHostGetDevicePointer=_device_pointer,
+        hipHostUnregister=lambda host: memory.unregister(host.value),
+    )
+}
+
+
+def install():
+    libraries, real = _HIP if HIP else _CUDA, ctypes.CDLL
+    ctypes.CDLL = lambda name, *rest, **more: libraries.get(name) or real(name, *rest, **more)
