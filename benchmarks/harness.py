@@ -45,9 +45,9 @@ def run(command: Sequence[object], variables: Mapping[str, str] | None = None) -
         return Process(stdout.read(), seconds, usage.ru_maxrss * 1024)
 
 
-def gpubw(*options: object) -> dict[str, Any]:
-    command = [ROOT / "run_bench.sh", "--no-save", "--json", *options]
-    saved: dict[str, Any] = json.loads(run(command).stdout)
+def gpubw(*options: object, command: str = "stream") -> dict[str, Any]:
+    words = [ROOT / "run_bench.sh", command, "--no-save", "--json", *options]
+    saved: dict[str, Any] = json.loads(run(words).stdout)
     return saved
 
 
