@@ -68,12 +68,16 @@ def test_a_shell_and_the_old_script(image, data, user):
 @pytest.mark.parametrize(("user", "ranks"), [("0:0", 8), (HOMELESS, 2)], ids=["root", "user"])
 def test_mpirun_needs_no_flags_for_root_or_for_few_cores(image, data, user, ranks):
     two_cores = sorted(os.sched_getaffinity(0))[:2]
-    image.run(
+    done = image.run(
         f"mpirun -np {ranks} ./run_bench.sh {SMALL} -w -o results",
         data=data,
         user=user,
         preexec_fn=lambda: os.sched_setaffinity(0, two_cores),
     )
+    assert [line.split()[0] for line in done.stderr.splitlines()] == [
+        "warning:",
+        *["saved"] * (1 + ranks),
+    ]
     assert len(saved_run(data)["members"]) == ranks
     assert [kernels_in(data / f"results_cpu{i}.csv") for i in range(ranks)] == [KERNELS] * ranks
     assert owners(data) == {MOUNTER}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.1
+_FORWARDING_SECONDS = 0.2
 
 
 def open_closed_streams() -> None:
@@ -36,6 +37,9 @@ def show(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
             raise UnavailableError(f"cannot write the results: {error.strerror}") from error
+    if _under_open_mpi():
+        # While it holds half a line of stdout, PMIx 5.0.8 moves that into whatever stderr says.
+        time.sleep(_FORWARDING_SECONDS)
 
 
 def tell(message: str) -> None:
@@ -49,13 +53,17 @@ def as_text(renderables: Iterable["RenderableType"]) -> str:
     from rich.console import Console
 
     # Open MPI gives its ranks a terminal even when the job's output goes to a file.
-    in_colour = sys.stdout.isatty() and "OMPI_COMM_WORLD_SIZE" not in os.environ
+    in_colour = sys.stdout.isatty() and not _under_open_mpi()
     # Wider than any table: a narrow terminal should wrap lines, not lose digits or columns.
     text = io.StringIO()
     console = Console(file=text, force_terminal=in_colour, width=1000)
     for renderable in renderables:
         console.print(renderable)
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+
+
+def _under_open_mpi() -> bool:
+    return "OMPI_COMM_WORLD_SIZE" in os.environ
 
 
 class ConsoleObserver:
