@@ -77,8 +77,10 @@ def test_transfer_and_hierarchy_kernels(architecture, tmp_path):
     built = assembly_by_kernel(transfer_source(), architecture, tmp_path)
     built |= assembly_by_kernel(hierarchy_source(), architecture, tmp_path)
     assert {"add_to_constant", "subtract_from_constant", "link_lines", "chase_links"} <= set(built)
-    for name, verb in (("move_words", "load"), ("move_words", "store"), ("read_tiles", "load")):
-        assert len(wide_accesses(built[name], verb)) >= 4, name
+    for name in ("move_words", "exchange_words", "read_slices", "read_slices_past_l1"):
+        assert len(wide_accesses(built[name], "load")) >= 4, name
+        assert len(wide_accesses(built[name], "store")) >= 4 * name.endswith("words"), name
+        assert not re.search(r"\.local|scratch_|buffer_store", built[name]), f"{name} spills"
 
 
 def test_the_trial_uses_only_variants_that_are_compiled_here():

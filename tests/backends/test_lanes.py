@@ -75,12 +75,31 @@ def test_every_kernel_shape_moves_exactly_the_buffer(gpu, host, kind, size_bytes
 def test_staging_reuses_a_slot_only_when_it_is_free(gpu, host, monkeypatch, size_bytes, threads):
     monkeypatch.setattr(staging, "SLOT_BYTES", 4096)
     with ExitStack() as resources:
-        slots = staging.Staging(gpu, host, resources, size_bytes, threads)
+        slots = staging.Staging(gpu, host, resources, size_bytes, 3)
 
-        def prepare(lane, near, mapped, far, to_gpu):
-            return slots.prepare(near, far, to_gpu=to_gpu)
+        for shape in host.copy_shapes:
 
-        check_round_trip(gpu, host, "pageable", size_bytes, prepare)
+            def prepare(lane, near, mapped, far, to_gpu, shape=shape):
+                return slots.prepare(near, far, shape, to_gpu=to_gpu, threads=threads)
+
+            check_round_trip(gpu, host, "pageable", size_bytes, prepare)
+
+
+@pytest.mark.parametrize("size_bytes", [4, 8196, 5_000_012])
+def test_one_kernel_moves_exactly_two_buffers(gpu, size_bytes):
+    whole, lane = size_bytes + GUARD_BYTES, gpu.new_lane()
+    data = [np.random.default_rng(seed).bytes(whole) for seed in range(4)]
+    with ExitStack() as stack:
+        kinds = (gpu.allocate, gpu.allocate_pinned, gpu.allocate_pinned, gpu.allocate)
+        buffers = [stack.enter_context(allocate(whole)) for allocate in kinds]
+        ends = [buffer.first(size_bytes) for buffer in buffers]
+        for shape in gpu.copy_shapes:
+            for buffer, content in zip(buffers, data, strict=True):
+                gpu.fill(buffer, content)
+            run(lane, lane.prepare_kernel_exchange([ends[:2], ends[2:]], shape))
+            for target in (0, 2):
+                wanted = data[target + 1][:size_bytes] + data[target][size_bytes:]
+                assert gpu.compare(buffers[target], wanted) is None
 
 
 @pytest.mark.parametrize("count", [1, 513, 3_000_001])

@@ -12,15 +12,15 @@ def totals(device, *operations):
     return [sample(device.queue, [operation], Timer.WALL)[0].total for operation in operations]
 
 
-@pytest.mark.parametrize("size_bytes", [4096, 3 * 4096, 2**20, 3 * 2**21])
+@pytest.mark.parametrize("size_bytes", [4096, 3 * 4096, 2**20, 3 * 2**21, 3 * 2**25])
 def test_a_read_sums_exactly_the_bytes_that_it_counts(device, size_bytes):
     words = np.random.default_rng(size_bytes).integers(0, 2**32, size_bytes // 4, np.uint64)
     with device.allocate(size_bytes) as buffer:
         device.fill(buffer, words.astype(np.uint32).tobytes())
         read, read_bytes = device.prepare_read(buffer)
-        passes, rest = divmod(read_bytes // 4, len(words))
-        wanted = (passes * int(words.sum()) + int(words[:rest].sum())) % 2**32
-        assert passes >= 1
+        passes, rest = divmod(read_bytes, size_bytes)
+        wanted = passes * int(words.sum()) % 2**32
+        assert (passes >= 1, rest) == (True, 0)
         assert totals(device, read, read) == [wanted, wanted]
         assert read.reduction.read() != wanted
 

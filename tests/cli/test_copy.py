@@ -47,6 +47,12 @@ def test_directions_that_take_turns_are_not_added_up(shell):
     assert "did not overlap" in done.stderr
 
 
+def test_one_kernel_takes_both_directions_where_two_are_slower(shell):
+    shell.fake_gpus(delays={"move": 1e-3})
+    rows = shell.json(f"{COPY} -m pinned --engine kernel --direction both")["results"]
+    assert [(rate(row), row["shape"][-6:]) for row in rows] == [(r, "paired") for r in (80, 40, 40)]
+
+
 def test_a_sweep_gives_latency_plateau_and_the_half_way_size(shell):
     shell.fake_gpus(copy_latency=2e-7)
     text = shell.run("run_bench.sh copy --max-size 2MiB --engine dma --direction to-device").stdout
@@ -66,8 +72,9 @@ def test_a_sweep_gives_latency_plateau_and_the_half_way_size(shell):
     ],
 )
 def test_a_bit_flipped_in_an_early_sample_gives_no_rate(shell, options, kernel, side):
-    # A sample repeats the copy 64 times, and the last of them is what can be checked.
-    shell.fake_gpus(fault={"kernel": kernel, "launch": 128, "kind": "flip", "bytes": 2**20})
+    # A sample or a trial repeats the copy 64 times, and the last of them is what can be checked.
+    launch = 64 * (6 if "staged" in options else 2)
+    shell.fake_gpus(fault={"kernel": kernel, "launch": launch, "kind": "flip", "bytes": 2**20})
     done = shell.run(f"{COPY} {options}", code=3)
     assert f"Validation failed on the {side}: word[262143]" in done.stderr
     rows = [row for row in shell.saved_runs()[0]["results"] if row["case"] != "register"]
@@ -84,7 +91,8 @@ def test_a_bit_flipped_in_an_early_sample_gives_no_rate(shell, options, kernel, 
     ],
 )
 def test_copies_that_stop_arriving_cannot_pass_on_old_data(shell, options, kernel):
-    launch = 2 if "managed" in options else 65
+    # After the warm-up, and after the trial of a kernel's three shapes.
+    launch = 2 if "managed" in options else 4 * 64 + 1 if "kernel" in options else 65
     shell.fake_gpus(fault={"kernel": kernel, "launch": launch, "kind": "drop", "bytes": 2**20})
     assert "Validation failed" in shell.run(f"{COPY} {options}", code=3).stderr
 

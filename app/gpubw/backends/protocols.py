@@ -124,7 +124,7 @@ class Device(Memory, Protocol):
     def prepare(self, kernel: Kernel, arrays: StreamArrays, shape: str) -> Operation: ...
 
     def prepare_read(self, buffer: Buffer) -> tuple[Operation, int]:
-        """The whole device reads round and round a buffer of whole READ_GRAIN_BYTES.
+        """The whole device reads a buffer of whole READ_GRAIN_BYTES, a whole number of times.
 
         Also gives the bytes that this reads. Its reduction is the sum of those words, modulo 2^32.
         """
@@ -151,6 +151,11 @@ class Lane(Queue, Protocol):
         """With pageable memory, submitting it may block."""
 
     def prepare_kernel_copy(self, target: Buffer, source: Buffer, shape: str) -> Operation: ...
+
+    def prepare_kernel_exchange(
+        self, ways: Sequence[tuple[Buffer, Buffer]], shape: str
+    ) -> Operation:
+        """Two copies of one size, each a target and a source, kept in step by one kernel."""
 
     def prepare_prefetch(self, managed: Buffer, *, to_gpu: bool) -> Operation: ...
 
@@ -202,6 +207,13 @@ class Host(Memory, Protocol):
         """A thread for each, so they may wait for each other, and may call this again."""
 
     def copy(self, target: Buffer, source: Buffer) -> None: ...
+
+    @property
+    def copy_shapes(self) -> Sequence[str]:
+        """For `prepare_copy`, those worth a trial."""
+
+    def prepare_copy(self, target: Buffer, source: Buffer, shape: str) -> Callable[[], None]:
+        """For the thread that calls it. Both buffers start on a cache line."""
 
     def touch(self, buffer: Buffer) -> None:
         """Read from every page, on the calling thread."""

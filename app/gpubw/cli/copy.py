@@ -52,8 +52,7 @@ def copy(
     numa_node: options.NumaNode = None,
     threads: Annotated[str | None, Option(
         "--threads", metavar="N",
-        help="Threads for each direction of a staged copy. Default: 8, or as many as there is "
-        "room for.",
+        help="Threads for a staged copy. Default: 12, or three quarters of the CPUs.",
     )] = None,
     backend: options.BackendName = None,
     out: options.Out = None,

@@ -9,21 +9,25 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubw.backends.cpu import native
+from gpubw.backends.cpu import loops, native, shapes
 from gpubw.backends.cpu.memory import HostMemory, as_array, untouched_pages
-from gpubw.backends.protocols import Buffer
+from gpubw.backends.cpu.threads import JOB_WORDS
+from gpubw.backends.protocols import WORD_BYTES, Buffer
 from gpubw.host import limits, numa
+from gpubw.model.choices import Precision
 from gpubw.model.copy import MAX_STAGING_THREADS
+from gpubw.model.stream import Kernel
 
 T = TypeVar("T")
 
 _MAX_PATTERN_THREADS = 8
+_LIBRARY_SHAPE = "memcpy"
 
 
 @contextmanager
@@ -36,7 +40,15 @@ def near_node(node: int | None) -> Iterator["NearHost"]:
         yield NearHost(pool)
 
 
+@cache
+def _copy_loop(shape: str) -> Callable[[int], None]:
+    source = loops.stream_source(Kernel.COPY, Precision.SINGLE, shapes.parse(shape))
+    return native.job_function(native.function_address(source, loops.ENTRY_POINT))
+
+
 class NearHost(HostMemory):
+    copy_shapes = (_LIBRARY_SHAPE, "x4-pf", "x2-nt-pf", "x4-nt")
+
     def __init__(self, pool: ThreadPoolExecutor) -> None:
         self._pool = pool
         allowed = len(os.sched_getaffinity(0))
@@ -59,6 +71,14 @@ class NearHost(HostMemory):
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         ctypes.memmove(target.address, source.address, source.size_bytes)
+
+    def prepare_copy(self, target: Buffer, source: Buffer, shape: str) -> Callable[[], None]:
+        if shape == _LIBRARY_SHAPE:
+            return partial(self.copy, target, source)
+        function = _copy_loop(shape)
+        job = np.zeros(JOB_WORDS, np.uint64)
+        job[:4] = (source.address, 0, target.address, source.size_bytes // WORD_BYTES)
+        return lambda: function(job.ctypes.data)
 
     def touch(self, buffer: Buffer) -> None:
         as_array(buffer)[:: mmap.PAGESIZE].max()

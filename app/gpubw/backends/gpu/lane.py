@@ -1,6 +1,7 @@
 """A stream for copies and small kernels, which can run beside others."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -22,7 +23,7 @@ _ARITHMETIC_BLOCKS_PER_UNIT = 32
 
 def copy_shapes(compute_units: int) -> list[str]:
     """Blocks x threads. A few blocks fill a link, and more can starve the opposite direction."""
-    counts = {min(blocks, compute_units) for blocks in (2, 4, 8, 32, compute_units)}
+    counts = {8, 32, compute_units, 8 * compute_units}
     return [f"{blocks}x{_THREADS}" for blocks in sorted(counts)]
 
 
@@ -49,13 +50,12 @@ class GpuLane(GpuQueue):
         )
 
     def prepare_kernel_copy(self, target: Buffer, source: Buffer, shape: str) -> Operation:
-        most_blocks, threads = map(int, shape.split("x"))
-        blocks = min(most_blocks, math.ceil(source.size_bytes / (threads * VECTOR_BYTES)))
-        arguments = words(target.address, source.address, source.size_bytes // WORD_BYTES)
-        launch = self._context.bind(
-            transfer_source(), "move_words", arguments, blocks=blocks, threads=threads
-        )
-        return Operation(shape, (launch,))
+        return Operation(shape, (self._bind_copies("move_words", [(target, source)], shape),))
+
+    def prepare_kernel_exchange(
+        self, ways: Sequence[tuple[Buffer, Buffer]], shape: str
+    ) -> Operation:
+        return Operation(f"{shape}-paired", (self._bind_copies("exchange_words", ways, shape),))
 
     @driver_call
     def prepare_prefetch(self, managed: Buffer, *, to_gpu: bool) -> Operation:
@@ -75,3 +75,14 @@ class GpuLane(GpuQueue):
             threads=_THREADS,
         )
         return Operation(name, (launch,))
+
+    def _bind_copies(
+        self, name: str, ways: Sequence[tuple[Buffer, Buffer]], shape: str
+    ) -> Callable[[], None]:
+        size_bytes = ways[0][1].size_bytes
+        most_blocks, threads = map(int, shape.split("x"))
+        blocks = min(most_blocks, math.ceil(size_bytes / (threads * VECTOR_BYTES)))
+        arguments = words(*(end.address for way in ways for end in way), size_bytes // WORD_BYTES)
+        return self._context.bind(
+            transfer_source(), name, arguments, blocks=blocks, threads=threads
+        )

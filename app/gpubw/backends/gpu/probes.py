@@ -8,15 +8,16 @@ import numpy as np
 
 from gpubw.backends.gpu.context import Context, words
 from gpubw.backends.gpu.sources import hierarchy_source
-from gpubw.backends.protocols import READ_GRAIN_BYTES, WORD_BYTES, Buffer, Operation, Reduction
+from gpubw.backends.protocols import WORD_BYTES, Buffer, Operation, Reduction
 from gpubw.model.hierarchy import Chain
 from gpubw.model.machine import DeviceInfo
 
 _THREADS = 1024
-_ROUND_BYTES = 16 * READ_GRAIN_BYTES
-# A millisecond's worth or more: from L1, for each block; and from memory, for all together.
-_CACHED_ROUNDS = 4099
+_LINE_BYTES = 128
+# A millisecond's worth or more: from a cache, for each block; and from memory, for all together.
+_CACHED_BYTES = 2**28
 _UNCACHED_BYTES = 2**32
+_UNCACHED_SLICE_BYTES = 2**17
 
 
 class Probes:
@@ -28,19 +29,27 @@ class Probes:
         self._reached = resources.enter_context(context.mapped_memory(1, np.uint64))
 
     def prepare_read(self, buffer: Buffer) -> tuple[Operation, int]:
-        if buffer.size_bytes <= self._info.cache_bytes:
-            # One block on each compute unit: a second would find the first one's lines in L1.
-            blocks, rounds = self._info.compute_units, _CACHED_ROUNDS
+        """Past L1, blocks share no lines: a GPU merges their requests, which would flatter L2."""
+        size_bytes, units = buffer.size_bytes, self._info.compute_units
+        lines = size_bytes // _LINE_BYTES
+        in_l1 = any(c.name == "L1" and size_bytes <= c.size_bytes for c in self._info.caches)
+        # Counts are odd, so that a wrong high bit is not multiplied out of the sum.
+        if size_bytes <= self._info.cache_bytes:
+            slices = 1 if in_l1 or lines < units else units
+            blocks, passes = units, _CACHED_BYTES * slices // size_bytes | 1
         else:
-            # Short blocks, which the GPU starts in order. Long ones would drift apart and find
-            # each other's lines in the last cache.
-            blocks, rounds = math.ceil(max(buffer.size_bytes, _UNCACHED_BYTES) / _ROUND_BYTES), 1
-        counts = map(np.uint32, (buffer.size_bytes // READ_GRAIN_BYTES, rounds))
-        arguments: tuple[np.generic, ...] = (*words(buffer.address, self._total.address), *counts)
-        launch = self._bind("read_tiles", arguments, blocks=blocks, threads=_THREADS)
+            # Short blocks, which the GPU starts in order, so that no unit idles at the end.
+            slices = math.ceil(size_bytes / _UNCACHED_SLICE_BYTES)
+            blocks, passes = slices * (_UNCACHED_BYTES // size_bytes | 1), 1
+        arguments: tuple[np.generic, ...] = (
+            *words(buffer.address, self._total.address, lines),
+            *map(np.uint32, (slices, passes)),
+        )
+        name = "read_slices" if in_l1 else "read_slices_past_l1"
+        launch = self._bind(name, arguments, blocks=blocks, threads=_THREADS)
         self._take_total()
         operation = Operation("read", (launch,), Reduction(self._take_total, 0))
-        return operation, blocks * rounds * _ROUND_BYTES
+        return operation, blocks // slices * passes * size_bytes
 
     def prepare_link(self, buffer: Buffer, chain: Chain) -> Operation:
         rule = (chain.lines, chain.line_bytes, chain.multiplier, chain.increment)

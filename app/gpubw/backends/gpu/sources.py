@@ -20,12 +20,12 @@ def support_source() -> str:
 
 @functools.cache
 def transfer_source() -> str:
-    return _read("transfer.cu")
+    return _read("words.cu") + _read("transfer.cu")
 
 
 @functools.cache
 def hierarchy_source() -> str:
-    return _read("hierarchy.cu")
+    return _read("words.cu") + _read("hierarchy.cu")
 
 
 def _read(name: str) -> str:

@@ -11,7 +11,7 @@ _MAPPED = 2  # The same bit for allocating and for registering, on both vendors.
 # Without it, HIP picks the NUMA node itself and ignores the thread's policy.
 _HIP_NUMA_USER = 0x20000000
 _CPU_DEVICE = -1
-_LOCATION_HOST = 2
+_LOCATION_GPU, _LOCATION_HOST = 1, 2
 
 
 class _Location(ctypes.Structure):
@@ -47,13 +47,14 @@ def unregister(pageable: Buffer) -> None:
 def bind_prefetch(managed: Buffer, gpu: int | None, stream: int) -> Callable[[], None]:
     """To that GPU, or with None to the host."""
     runtime = load_cupy().cuda.runtime
-    if gpu is not None or runtime.is_hip or runtime.runtimeGetVersion() < 13000:
+    if runtime.is_hip or runtime.runtimeGetVersion() < 13000:
         target = _CPU_DEVICE if gpu is None else gpu
         call = runtime.memPrefetchAsync
         return partial(call, managed.address, managed.size_bytes, target, stream)
-    # CuPy's CUDA 13 builds tag every target as a GPU, so the host has to be asked of the driver.
+    # On CUDA 13, CuPy 14 takes every target for a GPU, and in CuPy 13.6 the call always fails.
+    location = _Location(_LOCATION_HOST, 0) if gpu is None else _Location(_LOCATION_GPU, gpu)
     span = (ctypes.c_uint64(managed.address), ctypes.c_size_t(managed.size_bytes))
-    rest = (_Location(_LOCATION_HOST, 0), 0, ctypes.c_void_p(stream))
+    rest = (location, 0, ctypes.c_void_p(stream))
     return partial(_call, "libcuda.so.1", "cuMemPrefetchAsync_v2", *span, *rest)
 
 

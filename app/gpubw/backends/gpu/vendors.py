@@ -1,5 +1,6 @@
 """All that differs between CUDA and ROCm, reduced to a DeviceInfo."""
 
+import math
 from typing import Any
 
 from gpubw.backends.gpu.loader import driver_call, load_cupy
@@ -91,14 +92,20 @@ def why_pages_do_not_migrate(info: DeviceInfo) -> str | None:
 
 
 def _caches(properties: dict[str, Any], architecture: str, outer_bytes: int) -> tuple[Cache, ...]:
+    copies, units = {}, properties["multiProcessorCount"]
     if installed_backend() is Backend.CUDA:
         # From Volta on, L1 and shared memory are one array, and nearly all of it can be either.
         l1_bytes = properties["sharedMemPerMultiprocessor"] if properties["major"] >= 7 else 0
     else:
         sizes = (size for prefix, size in _AMD_L1_BYTES.items() if architecture.startswith(prefix))
         l1_bytes = next(sizes, 0)
+        # Here reads cannot pass L1 by, and from gfx94 on each die of up to 38 units has an L2.
+        dies = math.ceil(units / 38) if architecture.startswith(("gfx94", "gfx95")) else 1
+        copies = {"L1": units, "L2": dies}
     levels = {"L1": l1_bytes, "L2": properties["l2CacheSize"], "L3": outer_bytes}
-    return tuple(Cache(name, size, size) for name, size in levels.items() if size)
+    return tuple(
+        Cache(name, size, size * copies.get(name, 1)) for name, size in levels.items() if size
+    )
 
 
 def _memory_system(properties: dict[str, Any]) -> tuple[str, int | None, int]:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gpubw.backends.protocols import Buffer, Gpu, Host, Memory, Operation
@@ -14,12 +15,19 @@ from gpubw.workloads.copy.staging import Staging
 from gpubw.workloads.validation import find_fault, random_words
 
 # Copies are repeated within a sample, up to these limits, so that the timer's own cost vanishes.
-_SAMPLE_BYTES = 2**28
+_SAMPLE_BYTES = {Timer.WALL: 2**28, Timer.DEVICE: 2**30}
 _MAX_REPEATS = 64
 # Two directions are timed in parts, to tell which of them ran in company.
 _DUPLEX_COPY_PARTS = 4
 _DUPLEX_MIGRATION_PARTS = 16
 _MIGRATION_BLOCK_BYTES = 2**21
+
+
+@dataclass(frozen=True)
+class Schedule:
+    tracks: Sequence[Track]
+    transfers_per_part: float
+    shape: str | None = None
 
 
 class Leg(ABC):
@@ -38,8 +46,12 @@ class Leg(ABC):
         self._size_bytes = size_bytes
 
     @abstractmethod
-    def track(self, engine: Engine, shape: str, *, duplex: bool) -> tuple[Track, float]:
-        """Also gives the number of whole transfers in each part."""
+    def schedules(self, engine: Engine, *, duplex: bool) -> list[Schedule]:
+        """The ways of running it that are worth a trial."""
+
+    def paired_with(self, other: "Leg", engine: Engine) -> list[Schedule]:
+        """Those in which one track does the work of both directions."""
+        return []
 
     @abstractmethod
     def reset(self) -> None:
@@ -80,13 +92,29 @@ class CopyLeg(Leg):
         if self._mapped:
             self.timer = Timer.DEVICE
         staged = kind is HostMemoryKind.STAGED
+        self._threads = threads
         self._staging = Staging(gpu, host, resources, size_bytes, threads) if staged else None
 
-    def track(self, engine: Engine, shape: str, *, duplex: bool) -> tuple[Track, float]:
-        parts = _DUPLEX_COPY_PARTS if duplex else 1
-        repeats = math.ceil(min(_SAMPLE_BYTES / self._size_bytes, _MAX_REPEATS) / parts)
-        once = self._prepare(engine, shape)
-        return Track(self._lane, [Operation(once.shape, once.calls * repeats)] * parts), repeats
+    def schedules(self, engine: Engine, *, duplex: bool) -> list[Schedule]:
+        repeated = partial(self._repeated, parts=_DUPLEX_COPY_PARTS if duplex else 1)
+        if self._staging:
+            near, far = (b.first(self._size_bytes) for b in (self.host_buffer, self._device_buffer))
+            threads = math.ceil(self._threads / (1 + duplex))
+            prepare = partial(
+                self._staging.prepare, near, far, to_gpu=self._to_gpu, threads=threads
+            )
+            return [repeated(prepare(shape)) for shape in self._host.copy_shapes]
+        if engine is Engine.KERNEL:
+            prepare = partial(self._lane.prepare_kernel_copy, *self._ends(engine))
+            return [repeated(prepare(shape)) for shape in self._gpu.copy_shapes]
+        return [replace(repeated(self._lane.prepare_dma(*self._ends(engine))), shape=None)]
+
+    def paired_with(self, other: Leg, engine: Engine) -> list[Schedule]:
+        if engine is not Engine.KERNEL or not isinstance(other, CopyLeg):
+            return []
+        ways = [leg._ends(engine) for leg in (self, other)]
+        exchanges = (self._lane.prepare_kernel_exchange(ways, s) for s in self._gpu.copy_shapes)
+        return [self._repeated(exchange, parts=1) for exchange in exchanges]
 
     def reset(self) -> None:
         """Where it can, the GPU spoils host memory: the CPU would leave it dirty in its caches."""
@@ -97,16 +125,17 @@ class CopyLeg(Leg):
     def _arrival(self) -> tuple[Memory, Buffer]:
         return (self._gpu, self._device_buffer) if self._to_gpu else (self._host, self.host_buffer)
 
-    def _prepare(self, engine: Engine, shape: str) -> Operation:
-        by_kernel = engine is Engine.KERNEL and self._mapped
-        near = (by_kernel or self.host_buffer).first(self._size_bytes)
+    def _ends(self, engine: Engine) -> tuple[Buffer, Buffer]:
+        """Target and source."""
+        mapped = engine is Engine.KERNEL and self._mapped
+        near = (mapped or self.host_buffer).first(self._size_bytes)
         far = self._device_buffer.first(self._size_bytes)
-        if self._staging:
-            return self._staging.prepare(near, far, to_gpu=self._to_gpu)
-        target, source = (far, near) if self._to_gpu else (near, far)
-        if by_kernel:
-            return self._lane.prepare_kernel_copy(target, source, shape)
-        return self._lane.prepare_dma(target, source)
+        return (far, near) if self._to_gpu else (near, far)
+
+    def _repeated(self, once: Operation, parts: int) -> Schedule:
+        repeats = math.ceil(min(_SAMPLE_BYTES[self.timer] / self._size_bytes, _MAX_REPEATS) / parts)
+        part = Operation(once.shape, once.calls * repeats)
+        return Schedule([Track(self._lane, [part] * parts)], repeats, once.shape)
 
 
 class MigrationLeg(Leg):
@@ -121,14 +150,14 @@ class MigrationLeg(Leg):
         # A kernel that takes the page faults copies what it reads, so that this can be checked.
         self._kernel_target = resources.enter_context(gpu.allocate(size_bytes)) if to_gpu else None
 
-    def track(self, engine: Engine, shape: str, *, duplex: bool) -> tuple[Track, float]:
+    def schedules(self, engine: Engine, *, duplex: bool) -> list[Schedule]:
         size_bytes = self._size_bytes
         count = min(_DUPLEX_MIGRATION_PARTS, size_bytes // _MIGRATION_BLOCK_BYTES) if duplex else 1
         # A multiple of 16, as kernels need. The last piece is short by a few bytes at most.
         piece_bytes = math.ceil(size_bytes / max(count, 1) / 16) * 16
         pieces = self.host_buffer.first(size_bytes).split(piece_bytes)
         parts = self._prepare(engine, pieces, piece_bytes)
-        return Track(self._lane, parts), 1 / len(parts)
+        return [Schedule([Track(self._lane, parts)], 1 / len(parts))]
 
     def reset(self) -> None:
         managed = self.host_buffer.first(self._size_bytes)

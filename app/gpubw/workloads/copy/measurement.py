@@ -7,24 +7,24 @@ from dataclasses import replace
 from gpubw.backends.protocols import Gpu, Host
 from gpubw.model.copy import Engine
 from gpubw.model.result import Result
-from gpubw.timing.overlap import Track, run_together, seconds_per_part
+from gpubw.timing.overlap import run_together, seconds_per_part
 from gpubw.workloads.cases import Finished, Window, measured
-from gpubw.workloads.copy.legs import Leg
+from gpubw.workloads.copy.legs import Leg, Schedule
 from gpubw.workloads.validation import find_fault, random_words
 
 _NO_OVERLAP = "the two directions did not overlap, so each is charged with the time that both took"
 
 
 def measure_transfer(
-    rows: Sequence[Result], legs: Sequence[Leg], gpu: Gpu, host: Host, iterations: int
+    rows: Sequence[Result], legs: Sequence[Leg], host: Host, iterations: int
 ) -> Generator[None, None, Finished]:
     """`rows` has one for each leg and, ahead of those where there are two, one for their sum."""
-    size_bytes, timer = rows[0].size_bytes, legs[0].timer
+    size_bytes = rows[0].size_bytes
     engine = Engine(rows[0].parameters["engine"])
     for leg in legs:
         leg.begin(size_bytes)
-    tracks, transfers_per_part = _fastest_tracks(legs, engine, gpu, host)
-    moved_bytes = round(size_bytes * transfers_per_part * sum(len(t.parts) for t in tracks))
+    schedule = _fastest_schedule(legs, engine, host)
+    transfers = len(legs) * schedule.transfers_per_part * len(schedule.tracks[0].parts)
     samples: list[list[float]] = []
     windows, fault, overlaps = [], None, []
     for _ in range(iterations):
@@ -32,17 +32,15 @@ def measure_transfer(
             leg.reset()
         yield
         start = time.monotonic()
-        paces, overlapped = seconds_per_part(run_together(tracks, timer, host))
-        windows.append(Window(start, time.monotonic(), moved_bytes))
+        each, overlapped = _seconds_per_transfer(schedule, legs, host)
+        windows.append(Window(start, time.monotonic(), round(transfers * size_bytes)))
         yield  # Checking would take bandwidth from a GPU that is still being timed.
-        each = [pace / transfers_per_part for pace in paces]
         samples.append([len(each) / sum(1 / seconds for seconds in each), *each])
         overlaps.append(overlapped)
         fault = fault or next(filter(None, (leg.fault() for leg in legs)), None)
-    shape = tracks[0].parts[0].shape if engine is Engine.KERNEL else None
     notes = (*rows[0].notes, *[_NO_OVERLAP] * (not all(overlaps[1:])))
     results = [
-        measured(row, seconds, fault, shape=shape, notes=notes)
+        measured(row, seconds, fault, shape=schedule.shape, notes=notes)
         for row, seconds in zip(rows, zip(*samples, strict=True), strict=False)
     ]
     if fault:
@@ -65,17 +63,26 @@ def measure_registration(row: Result, gpu: Gpu, host: Host, iterations: int) -> 
     return Finished([measured(row, seconds, fault and f"Validation failed on the GPU: {fault}")])
 
 
-def _fastest_tracks(
-    legs: Sequence[Leg], engine: Engine, gpu: Gpu, host: Host
-) -> tuple[list[Track], float]:
-    """A kernel's shape is picked by an untimed trial, in the company in which it will run."""
+def _fastest_schedule(legs: Sequence[Leg], engine: Engine, host: Host) -> Schedule:
+    """By an untimed trial, in the company in which each leg will run."""
+    duplex = len(legs) > 1
+    schedules: list[Schedule] = [
+        replace(alike[0], tracks=[track for one in alike for track in one.tracks])
+        for alike in zip(*(leg.schedules(engine, duplex=duplex) for leg in legs), strict=True)
+    ]
+    if duplex:
+        schedules += legs[0].paired_with(legs[1], engine)
 
-    def build(shape: str) -> tuple[list[Track], float]:
-        built = [leg.track(engine, shape, duplex=len(legs) > 1) for leg in legs]
-        return [track for track, _ in built], built[0][1]
+    def rate(schedule: Schedule) -> float:
+        return sum(1 / seconds for seconds in _seconds_per_transfer(schedule, legs, host)[0])
 
-    def rate(shape: str) -> float:
-        paces, _ = seconds_per_part(run_together(build(shape)[0], legs[0].timer, host))
-        return sum(1 / pace for pace in paces)
+    return max(schedules, key=rate) if len(schedules) > 1 else schedules[0]
 
-    return build(max(gpu.copy_shapes, key=rate) if engine is Engine.KERNEL else "")
+
+def _seconds_per_transfer(
+    schedule: Schedule, legs: Sequence[Leg], host: Host
+) -> tuple[list[float], bool]:
+    """For each leg, and whether they overlapped."""
+    paces, overlapped = seconds_per_part(run_together(schedule.tracks, legs[0].timer, host))
+    each = [pace / schedule.transfers_per_part for pace in paces]
+    return each * (len(legs) // len(each)), overlapped

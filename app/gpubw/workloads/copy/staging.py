@@ -4,22 +4,21 @@ The driver does this too, but with one thread, whose memcpy is far slower than t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
 from gpubw.backends.protocols import Buffer, Gpu, Host, Lane, Operation
 
-SLOT_BYTES = 2**22
+SLOT_BYTES = 2**21
 # While the link empties or fills one slot, its thread works on the other.
 SLOTS_PER_THREAD = 2
 
 
 @dataclass(frozen=True)
 class _Piece:
-    pageable: Buffer
-    slot: Buffer
+    memcpy: Callable[[], None]
     lane: Lane
     """The slot's own, so that waiting for it means that the slot is free."""
     dma: Operation
@@ -34,32 +33,36 @@ class Staging:
         self, gpu: Gpu, host: Host, resources: ExitStack, size_bytes: int, threads: int
     ) -> None:
         self._host = host
-        self._threads = threads
         pinned = resources.enter_context(gpu.allocate_pinned(pinned_bytes(size_bytes, threads)))
         self._slots = [(slot, gpu.new_lane()) for slot in pinned.split(SLOT_BYTES)]
 
-    def prepare(self, pageable: Buffer, device: Buffer, *, to_gpu: bool) -> Operation:
-        """It blocks until all has arrived."""
-        pieces = []
+    def prepare(
+        self, pageable: Buffer, device: Buffer, shape: str, *, to_gpu: bool, threads: int
+    ) -> Operation:
+        """With up to the threads that it was made for. It blocks until all has arrived."""
+        pieces, slots = [], self._slots[: threads * SLOTS_PER_THREAD]
         pairs = zip(pageable.split(SLOT_BYTES), device.split(SLOT_BYTES), strict=True)
         for number, (near, far) in enumerate(pairs):
-            whole_slot, lane = self._slots[number % len(self._slots)]
+            whole_slot, lane = slots[number % len(slots)]
             slot = whole_slot.first(near.size_bytes)
-            dma = lane.prepare_dma(far, slot) if to_gpu else lane.prepare_dma(slot, far)
-            pieces.append(_Piece(near, slot, lane, dma))
+            source, target = (near, far) if to_gpu else (far, near)
+            memcpy, dma = ((slot, source), (target, slot))[:: 1 if to_gpu else -1]
+            copy = self._host.prepare_copy(*memcpy, shape)
+            pieces.append(_Piece(copy, lane, lane.prepare_dma(*dma)))
         work = self._send if to_gpu else self._fetch
-        threads = range(min(self._threads, len(pieces)))
-        calls = [partial(work, pieces[thread :: self._threads]) for thread in threads]
+        calls = [
+            partial(work, pieces[first::threads]) for first in range(min(threads, len(pieces)))
+        ]
 
         def run() -> None:
             self._host.in_parallel(calls)
 
-        return Operation("staged", (run,))
+        return Operation(shape, (run,))
 
     def _send(self, pieces: Sequence[_Piece]) -> None:
         for piece in pieces:
             piece.lane.wait()
-            self._host.copy(piece.slot, piece.pageable)
+            piece.memcpy()
             piece.lane.submit(piece.dma)
         for piece in pieces[-SLOTS_PER_THREAD:]:
             piece.lane.wait()
@@ -69,6 +72,6 @@ class Staging:
             piece.lane.submit(piece.dma)
         for next_in_slot, piece in enumerate(pieces, start=SLOTS_PER_THREAD):
             piece.lane.wait()
-            self._host.copy(piece.pageable, piece.slot)
+            piece.memcpy()
             if next_in_slot < len(pieces):
                 piece.lane.submit(pieces[next_in_slot].dma)

@@ -24,7 +24,7 @@ from gpubw.workloads.copy.measurement import measure_registration, measure_trans
 from gpubw.workloads.near_gpu import NearGpu, Needs
 from gpubw.workloads.protocols import Site
 
-_DEFAULT_STAGING_THREADS = 8
+_DEFAULT_STAGING_THREADS = 12
 _TO_GPU = {Direction.TO_DEVICE: (True,), Direction.TO_HOST: (False,), Direction.BOTH: (True, False)}
 
 _Case = list[Result]
@@ -38,7 +38,8 @@ class CopyWorkload:
         self._ways = sorted({way for each in settings.directions for way in _TO_GPU[each]})
         self._kinds = list(dict.fromkeys(kind for kind, _ in settings.methods))
         with site.open_host(self._near.node) as host:
-            own_cpus = max(1, host.cpus // site.at_once // len(self._ways))
+            # With every CPU taken, threads wait for each other's turn at the GIL.
+            own_cpus = max(1, 3 * host.cpus // 4 // site.at_once)
         self._threads = settings.threads or min(_DEFAULT_STAGING_THREADS, own_cpus)
         given = settings.sizes and settings.sizes[-1]
         largest = self._near.fit(given or None, DEFAULT_COPY_BYTES, self._needs)
@@ -125,7 +126,7 @@ class CopyWorkload:
                     )
                     for row in rows
                 ]
-                yield (yield from measure_transfer(described, chosen, gpu, host, iterations))
+                yield (yield from measure_transfer(described, chosen, host, iterations))
 
     def _open_leg(self, kind: HostMemoryKind, to_gpu: bool, host: Host, stack: ExitStack) -> Leg:
         gpu, size_bytes = self._near.gpu, self._sizes[-1]

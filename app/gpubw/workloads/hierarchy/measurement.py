@@ -19,13 +19,8 @@ def measure_read(row: Result, device: Device, buffer: Buffer, iterations: int) -
     device.fill(buffer, table.tobytes())
     operation, read_bytes = device.prepare_read(buffer)
     words = table.tolist()
-
-    def sum_of_first(size_bytes: int) -> int:
-        periods, rest = divmod(size_bytes // WORD_BYTES, PERIOD)
-        return int(periods * sum(words) + sum(words[:rest]))
-
-    passes, rest_bytes = divmod(read_bytes, buffer.size_bytes)
-    wanted = (passes * sum_of_first(buffer.size_bytes) + sum_of_first(rest_bytes)) % 2**32
+    periods, rest = divmod(buffer.size_bytes // WORD_BYTES, PERIOD)
+    wanted = read_bytes // buffer.size_bytes * (periods * sum(words) + sum(words[:rest])) % 2**32
     samples = [sample(device.queue, [operation], row.timer)[0] for _ in range(iterations)]
     wrong = [total for _, total in samples if total != wanted]
     fault = _fault(row, f"the checksum is {wrong[0]} but should be {wanted}") if wrong else None

@@ -42,5 +42,5 @@ def level(size_bytes: int, caches: Sequence[tuple[str, int]]) -> str | None:
     for name, capacity_bytes in caches:
         if 2 * nearer_bytes <= size_bytes <= capacity_bytes / 2:
             return name
-        nearer_bytes = capacity_bytes
+        nearer_bytes = max(nearer_bytes, capacity_bytes)
     return MEMORY_LEVEL if size_bytes >= CACHE_MULTIPLE * nearer_bytes else None

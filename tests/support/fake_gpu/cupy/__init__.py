@@ -13,6 +13,7 @@ FAKE_GPUS is JSON with these keys, all optional:
   memory      bytes on each GPU;  taken: bytes that other processes hold;  lockable: on the host
   broken      getDeviceCount fails with this status;  driver: its version, 0 for none
   penalties   {"<variant>/<threads>/<shared bytes>": factor on the time}; "default" for the rest
+  delays      {kernel name: seconds added to each launch}
   fault       {"gpu": n, "kernel": name, "launch": n, "kind": flip, error, exit, signal or hang}
               The name of a copy-engine copy is "upload" or "download". With "bytes", only those
               of that size count. The kind "drop" loses the tail of that copy and all later ones.
@@ -96,8 +97,7 @@ def only_on_cuda(call):
 
 
 def prefetch(address, size, device, stream):
-    if device == -1 and not HIP:
-        raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+    assert HIP, "CuPy's CUDA 13 builds get this call wrong"
     streams.prefetch(address, size, None if device == -1 else GPUS[device], stream)
 
 

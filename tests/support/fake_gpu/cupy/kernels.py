@@ -79,22 +79,31 @@ def move_words(launch, target, source, words):
     return 0, written
 
 
+def exchange_words(launch, target, source, other_target, other_source, words):
+    start = launch.stream.clock
+    move_words(launch, target, source, words)
+    one_end, launch.stream.clock = launch.stream.clock, start
+    outcome = move_words(launch, other_target, other_source, words)
+    launch.stream.clock = max(launch.stream.clock, one_end)
+    return outcome
+
+
 def arithmetic(launch, address, count, constant):
     x = launch.view(address, count, np.float32)
     x[:] = np.float32(constant) + (x if launch.name.startswith("add") else -x)
     return 2 * x.nbytes, x
 
 
-def read_tiles(launch, vectors, total, tiles, rounds):
+def read_slices(launch, vectors, total, lines, slices, passes):
     assert launch.threads == 1024
-    sums = launch.view(vectors, tiles * 1024, np.uint32).reshape(tiles, -1).sum(axis=1).tolist()
-    visited = launch.blocks * rounds * 16
-    assert visited < 2**32
+    assert launch.blocks % slices == 0
+    assert lines >= slices
+    assert -(-lines // slices) * 8 * passes < 2**31
+    repeats = launch.blocks // slices * passes
     written = launch.view(total, 1, np.uint32)
-    written[0] = (
-        int(written[0]) + visited // tiles * sum(sums) + sum(sums[: visited % tiles])
-    ) % 2**32
-    return visited * 4096, written
+    once = int(launch.view(vectors, lines * 32, np.uint32).sum())
+    written[0] = (int(written[0]) + repeats * once) % 2**32
+    return repeats * lines * 128, written
 
 
 def link_lines(launch, base, lines, line_bytes, multiplier, increment):
@@ -125,9 +134,11 @@ def find(name):
         "fill_pattern": (fill_pattern, pattern),
         "compare_pattern": (compare_pattern, [*pattern, c_uint64]),
         "move_words": (move_words, [c_uint64] * 3),
+        "exchange_words": (exchange_words, [c_uint64] * 5),
         "add_to_constant": (arithmetic, [c_uint64, c_uint64, c_float]),
         "subtract_from_constant": (arithmetic, [c_uint64, c_uint64, c_float]),
-        "read_tiles": (read_tiles, [c_uint64, c_uint64, c_uint32, c_uint32]),
+        "read_slices": (read_slices, [c_uint64] * 3 + [c_uint32] * 2),
+        "read_slices_past_l1": (read_slices, [c_uint64] * 3 + [c_uint32] * 2),
         "link_lines": (link_lines, [c_uint64] * 5),
         "chase_links": (chase_links, [c_uint64] * 3),
         "wait_at_gate": (wait_at_gate, [c_uint64, c_uint32]),

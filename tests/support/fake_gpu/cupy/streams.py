@@ -83,6 +83,7 @@ def launch_kernel(pointer, blocks, gy, gz, threads, by, bz, shared, handle, para
         moved, written = body(launch, *arguments)
         kernel, _, variant = function.name.partition("_")
         penalties = CONFIG.get("penalties", {})
+        stream.clock += CONFIG.get("delays", {}).get(kernel, 0)
         penalty = penalties.get(f"{variant}/{threads}/{shared}", penalties.get("default", 1))
         stream.clock += moved / gpu.rate * penalty
         inject_fault(gpu, kernel, written)

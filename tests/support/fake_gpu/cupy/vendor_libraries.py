@@ -4,12 +4,13 @@ import ctypes
 from types import SimpleNamespace
 
 from . import memory, streams
-from .driver import HIP
+from .driver import GPUS, HIP
 
 
 def _prefetch_v2(address, size, location, flags, stream):
-    assert (location.type, flags) == (2, 0)
-    streams.prefetch(address.value, size.value, None, stream.value)
+    assert flags == 0
+    gpu = {1: GPUS[location.id], 2: None}[location.type]
+    streams.prefetch(address.value, size.value, gpu, stream.value)
 
 
 def _device_pointer(result, host, flags):
