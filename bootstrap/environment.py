@@ -26,11 +26,11 @@ class SetupError(Exception):
     pass
 
 
-def python_for(profile: str, *, needs_gpu: bool) -> str | None:
+def python_for(profile: str, *, needs_gpu: bool, needs_mpi: bool = False) -> str | None:
     """None if the running Python will do."""
     needed, extras = _PROFILES[profile]
     own_cupy = find_spec("cupy")
-    satisfied = _is_satisfied(needed)
+    satisfied = _is_satisfied(needed + ["mpi"] * needs_mpi)
     if satisfied and (own_cupy or not (needs_gpu or os.environ.get("GPUBW_CUPY"))):
         return None
     cupy = [] if own_cupy else _cupy_build()

@@ -27,7 +27,8 @@ def main() -> object:
         from bootstrap.environment import SetupError, python_for
 
         try:
-            python = python_for(profile, needs_gpu=_needs_gpu(" ".join(argv[1:])))
+            needs_gpu = _needs_gpu(" ".join(argv[1:]))
+            python = python_for(profile, needs_gpu=needs_gpu, needs_mpi=_needs_mpi(argv[1:]))
         except SetupError as error:
             print(f"error: {error}", file=sys.stderr)
             return COULD_NOT_RUN
@@ -41,9 +42,14 @@ def main() -> object:
 def _needs_gpu(arguments: str) -> bool:
     """Help and CPU runs need not wait for CuPy to be installed."""
     words = f" {arguments.replace('=', ' ')} "
-    if any(f" {word} " in words for word in ("-h", "--help", "--version", "--backend cpu")):
+    without = ("-h", "--help", "--version", "--backend cpu", "--buffers host,host")
+    if any(f" {word} " in words for word in without):
         return False
     return " --backend " in words or os.environ.get("GPUBW_BACKEND") != "cpu"
+
+
+def _needs_mpi(words: "list[str]") -> bool:
+    return words[:1] == ["pingpong"] and not {"-h", "--help"} & set(words)
 
 
 def _restart_in_newer_python() -> int:

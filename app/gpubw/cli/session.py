@@ -62,7 +62,11 @@ def _explain(outcome: Outcome) -> None:
         notes = (note for row in results for note in row.notes)
         for note in dict.fromkeys(notes):
             tell(f"{note} [{member.device.label}, rank {member.rank} on {member.host}]")
-    if run.state is RunState.INTERRUPTED:
+    explain_ending(outcome)
+
+
+def explain_ending(outcome: Outcome) -> None:
+    if outcome.run.state is RunState.INTERRUPTED:
         tell("interrupted: the results cover what had been measured and checked")
     if outcome.save_failure:
         tell(f"error: {outcome.save_failure}")

@@ -10,6 +10,7 @@ from gpubw.model.errors import BadInputError
 
 OPEN_MPI = "Open MPI"
 MPICH = "MPICH"
+_RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_STEP_NUM_TASKS")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ def detect(environ: Mapping[str, str] = os.environ) -> Launch | None:
     # Slurm comes last: mpirun inside a Slurm job passes on the variables of its own daemons.
     launch = _open_mpi(environ) or _mpich(environ) or _slurm(environ)
     return launch if launch and launch.size > 1 else None
+
+
+def is_a_rank(environ: Mapping[str, str] = os.environ) -> bool:
+    """Also of a job of one, and of a launcher that `detect` does not know."""
+    return any(name in environ for name in _RANK_VARIABLES) and not _at_a_prompt(environ)
 
 
 def peer_credentials(descriptor: int) -> tuple[int, int]:
@@ -61,13 +67,15 @@ def _mpich(environ: Mapping[str, str]) -> Launch | None:
     return _launch(MPICH, environ, *names, job=str(proxy))
 
 
-def _slurm(environ: Mapping[str, str]) -> Launch | None:
-    if "SLURM_LOCALID" not in environ:
-        return None
+def _at_a_prompt(environ: Mapping[str, str]) -> bool:
     # A command typed at the prompt of `srun -n4 --pty bash` runs alone. A nested srun passes the
     # first variable on to its tasks, but gives them no terminal to read.
     is_the_task = environ.get("SLURM_TASK_PID") == str(os.getpid())
-    if "SLURM_PTY_PORT" in environ and os.isatty(0) and not is_the_task:
+    return "SLURM_PTY_PORT" in environ and os.isatty(0) and not is_the_task
+
+
+def _slurm(environ: Mapping[str, str]) -> Launch | None:
+    if "SLURM_LOCALID" not in environ or _at_a_prompt(environ):
         return None
     # A batch script is task 0 of SLURM_NTASKS too, though it runs alone. Only srun sets the
     # step's task count.

@@ -44,3 +44,14 @@ def pipeline_lines(run: Run) -> str:
                 f"{row.size_bytes / seconds / 1e9:.6f} GB/s\n"
             )
     return "\n".join(blocks.values())
+
+
+def pingpong_lines(run: Run) -> str:
+    """A line for each size, from the mean time. The column that says GB/s holds GiB/s."""
+    return "".join(
+        f"Transfer size (B): {row.size_bytes:10d}, "
+        f"Transfer Time (s): {summary.mean_seconds:15.9f}, "
+        f"Bandwidth (GB/s): {row.size_bytes / 2**30 / summary.mean_seconds:15.9f}\n"
+        for row in run.results
+        if (summary := summarise(row, run.members[0].device))
+    )

@@ -1,7 +1,7 @@
 """Form a team from the ranks that mpirun or srun started.
 
 Ranks on one host meet on a Unix socket, which works whatever MPI library is or is not there.
-Only a job that spans hosts needs MPI.
+Only a job that spans hosts needs MPI, or one that measures it.
 """
 
 import os
@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+from gpubw.backends.mpi import library
 from gpubw.host.launcher import OPEN_MPI, Launch, peer_credentials
 from gpubw.model.errors import ExitCode, UnavailableError
 from gpubw.runner.stop import Stop
@@ -65,24 +66,32 @@ def join(
     yield team, warnings
 
 
+@contextmanager
+def join_by_mpi(
+    launch: Launch, stop: Stop, patience_seconds: float
+) -> Iterator[tuple[Team, str | None]]:
+    """The whole job. Failing that, the reason, and those on this host, so that one can tell it."""
+    try:
+        mpi = _start_mpi(launch)
+    except UnavailableError as reason:
+        yield _meet_on_this_host(launch, stop, time.monotonic() + patience_seconds)[0], str(reason)
+    else:
+        with _finalised(mpi):
+            yield MpiTeam(mpi.COMM_WORLD), None
+
+
 def _start_mpi(launch: Launch) -> Any:
     if launch.mpi_family is None:
         raise UnavailableError("srun offers no MPI (try --mpi=pmix, or --mpi=pmi2 for MPICH)")
-    try:
-        import mpi4py
-
-        mpi4py.rc(initialize=False, finalize=True, threads=False)
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise UnavailableError(f"mpi4py does not load: {str(error).splitlines()[0]}") from error
+    mpi = library.load_mpi()
     # Under another family's launcher, MPI_Init can end the process.
-    vendor = MPI.get_vendor()[0]
+    vendor = mpi.get_vendor()[0]
     if (vendor == OPEN_MPI) != (launch.mpi_family == OPEN_MPI):
         raise UnavailableError(f"mpi4py found {vendor}, and the job needs {launch.mpi_family}")
-    MPI.Init()
-    if MPI.COMM_WORLD.size != launch.size:
-        raise UnavailableError(f"{vendor} sees {MPI.COMM_WORLD.size} of {launch.size} ranks")
-    return MPI
+    library.initialise()
+    if mpi.COMM_WORLD.size != launch.size:
+        raise UnavailableError(f"{vendor} sees {mpi.COMM_WORLD.size} of {launch.size} ranks")
+    return mpi
 
 
 @contextmanager
@@ -93,7 +102,7 @@ def _finalised(mpi: Any) -> Iterator[None]:
         # Only a bug gets here. The other ranks would wait for this one for ever.
         traceback.print_exc()
         mpi.COMM_WORLD.Abort(ExitCode.COULD_NOT_RUN)
-    mpi.Finalize()
+    library.finalise()
 
 
 def _meet_on_this_host(launch: Launch, stop: Stop, deadline: float) -> tuple[LinkedTeam, bool]:

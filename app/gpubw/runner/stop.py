@@ -56,6 +56,7 @@ class Stop:
         """Each signal writes a byte to the pipe, which is closed when the run is over."""
         if not os.read(signals, 1):
             return
+        self.requested = True  # For other threads, while the main one is in a blocking call.
         first = time.monotonic()
         while select.select([signals], [], [], self.hang_seconds)[0]:
             if not os.read(signals, 1):

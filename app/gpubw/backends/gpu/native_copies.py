@@ -1,0 +1,33 @@
+"""Copies between a GPU and pinned memory, as calls of the vendor's own C functions."""
+
+import ctypes
+from functools import partial
+
+from gpubw.backends.calls import Call, Copier, Stage, address_of
+from gpubw.backends.gpu.context import Context
+from gpubw.backends.protocols import Buffer
+from gpubw.model.machine import DeviceInfo
+
+_HIP_MEMCPY_DEFAULT = 4  # The runtime tells the direction from the addresses.
+
+
+def new_copier(info: DeviceInfo) -> Copier:
+    """It has a stream of its own. Its calls need the thread on which this GPU is current."""
+    return partial(_copy, Context(info))
+
+
+def _copy(context: Context, target: Buffer, source: Buffer) -> Stage:
+    runtime, stream = context.cupy.cuda.runtime, context.stream.ptr
+    span = (target.address, source.address, source.size_bytes)
+    if runtime.is_hip:
+        call = partial(_call, f"libamdhip64.so.{runtime.runtimeGetVersion() // 10_000_000}")
+        start = call("hipMemcpyAsync", *span, _HIP_MEMCPY_DEFAULT, stream)
+        return Stage((start,), (call("hipStreamSynchronize", stream),))
+    # CuPy links CUDA's runtime statically. The driver takes the same streams and addresses.
+    call = partial(_call, "libcuda.so.1")
+    return Stage((call("cuMemcpyAsync", *span, stream),), (call("cuStreamSynchronize", stream),))
+
+
+def _call(library: str, name: str, *arguments: int) -> Call:
+    """A failed copy does not end the loop, or the other rank would wait for ever."""
+    return Call(name, address_of(getattr(ctypes.CDLL(library), name)), arguments, fatal=False)

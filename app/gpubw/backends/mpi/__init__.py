@@ -1,0 +1,1 @@
+"""The MPI library that mpi4py has loaded, and its C functions."""

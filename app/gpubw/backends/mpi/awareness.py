@@ -1,0 +1,44 @@
+"""Whether MPI may be given a GPU's address. Trying it would crash a library that may not."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpubw.backends.mpi.library import c_function, versions
+from gpubw.host import sysfs
+from gpubw.model.choices import Backend
+
+OVERRIDE = "GPUBW_GPU_AWARE_MPI"
+# ROCm's is named one way in Open MPI and another in MPICH.
+_QUERIES = {
+    Backend.CUDA: ("MPIX_Query_cuda_support",),
+    Backend.ROCM: ("MPIX_Query_rocm_support", "MPIX_Query_hip_support"),
+}
+
+
+def why_not_gpu_aware(backend: Backend) -> str | None:
+    """Once MPI is initialised."""
+    library = versions()["mpi"]
+    # Cray's refuses to start with this variable unless its GPU layer is linked.
+    cray = "CRAY" in library and os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1"
+    if cray or os.environ.get(OVERRIDE) == "1":
+        return None
+    if not any(query() == 1 for query in map(c_function, _QUERIES[backend]) if query):
+        return f"{library} does not report {backend.value} support"
+    return why_ucx_cannot(backend, os.environ)
+
+
+def why_ucx_cannot(
+    backend: Backend, environ: Mapping[str, str], root: Path = sysfs.ROOT
+) -> str | None:
+    """Open MPI answers for itself, and then hands the address to a UCX that may not know GPUs."""
+    name, loaded = backend.value, sysfs.read(root / "proc/self/maps")
+    if "/libucp" not in loaded or environ.get("OMPI_MCA_pml") in ("ob1", "cm", "^ucx"):
+        return None
+    if f"/libuct_{name}" not in loaded:
+        return f"the MPI library uses UCX, which has not loaded its {name} module"
+    transports = environ.get("UCX_TLS") or "all"
+    listed = {"all", name, f"{name}_copy"} & set(transports.removeprefix("^").split(","))
+    if bool(listed) == transports.startswith("^"):
+        return f"UCX_TLS={transports} leaves out {name}_copy"
+    return None

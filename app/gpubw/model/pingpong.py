@@ -1,0 +1,50 @@
+"""A request to bounce messages between MPI ranks."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Place(str, Enum):
+    HOST = "host"
+    GPU = "gpu"
+
+
+class Path(str, Enum):
+    HOST = "host"
+    DIRECT = "direct"
+    STAGED = "staged"
+
+
+class Pairing(str, Enum):
+    ALL = "all"
+    RING = "ring"
+
+
+# A message is one count of 4-byte words, which has to fit a C int.
+MAX_MESSAGE_BYTES = 2**32
+MIN_SLICE_BYTES = 2**12
+MAX_SLICES = 2**14
+MAX_SAMPLES = 1000
+MAX_ROWS = 50_000
+MOST_RANKS_FOR_ALL_PAIRS = 8
+
+
+@dataclass(frozen=True)
+class PingpongSettings:
+    """All ranks must have the same. None leaves a choice to the run."""
+
+    sizes: tuple[int, ...]
+    may_shrink: bool = False
+    """Nobody named the largest size, so the sweep may end where memory does."""
+    buffers: tuple[Place, Place] | None = None
+    """Of rank 0, and of every other rank."""
+    path: Path | None = None
+    slice_bytes: int | None = None
+    samples: int | None = None
+    pairing: Pairing = Pairing.ALL
+
+    def place(self, rank: int, ranks: int) -> Place | None:
+        """None is a GPU if the rank has one."""
+        if self.buffers:
+            return self.buffers[min(rank, 1)]
+        return Place.HOST if (rank, ranks) == (0, 2) else None

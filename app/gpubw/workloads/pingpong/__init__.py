@@ -1,0 +1,1 @@
+"""Messages bounced between two MPI ranks."""
