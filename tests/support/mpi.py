@@ -1,6 +1,7 @@
 """The MPI launchers on this machine."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -40,3 +41,15 @@ class Mpirun:
         prefix = self.program.parent.parent
         found = [*prefix.glob(f"lib/{name}"), *prefix.glob(f"lib/*/{name}")]
         return {"MPI4PY_LIBMPI": str(found[0])}
+
+    def alone(self):
+        """The variables with which a process that has no launcher finds this MPI."""
+        return self.library() | {"PATH": f"{self.program.parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def build_shim(folder):
+    """See mpi_shim.c."""
+    compiler, library = need(shutil.which("cc"), "a C compiler"), folder / "mpi_shim.so"
+    source = Path(__file__).with_name("mpi_shim.c")
+    subprocess.run([compiler, "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+    return library
