@@ -6,7 +6,7 @@ import pytest
 from gpubw.backends.calls import Call, address_of
 from gpubw.backends.cpu.call_loop import CallLoop
 from gpubw.backends.gpu.native_copies import new_copier
-from gpubw.backends.mpi.awareness import why_ucx_cannot
+from gpubw.backends.mpi import awareness
 from gpubw.model.choices import Backend
 from gpubw.workloads.validation import find_fault, random_words
 from tests.support.records import write_tree
@@ -68,5 +68,31 @@ def test_native_copies_go_to_the_host_and_back(gpu):
 )
 def test_a_ucx_that_knows_no_gpu_is_found_out(tmp_path, loaded, environ, obstacle):
     maps = "\n".join(f"7f00-7f10 r-xp 0 08:01 5 /usr/lib/{name}.so.0" for name in loaded.split())
-    reason = why_ucx_cannot(Backend.CUDA, environ, write_tree(tmp_path, {"proc/self/maps": maps}))
+    root = write_tree(tmp_path, {"proc/self/maps": maps})
+    reason = awareness.why_ucx_cannot(Backend.CUDA, environ, root)
     assert reason.endswith(obstacle) if obstacle else reason is None
+
+
+YES, NO = (ctypes.pointer(ctypes.c_bool(value)) for value in (True, False))
+BUILT_FOR_CUDA = {"MPIX_Query_cuda_support": lambda: 1, "opal_built_with_cuda_support": YES}
+
+
+@pytest.mark.parametrize(
+    ("library", "symbols", "backend", "obstacle"),
+    [
+        ("Open MPI v4", BUILT_FOR_CUDA | {"opal_cuda_support": YES}, Backend.CUDA, None),
+        ("Open MPI v4", BUILT_FOR_CUDA | {"opal_cuda_support": NO}, Backend.CUDA, "support off"),
+        ("Open MPI v4", BUILT_FOR_CUDA | {"opal_cuda_support": YES}, Backend.ROCM, "report rocm"),
+        ("Open MPI v5", {"MPIX_Query_rocm_support": lambda: 1}, Backend.ROCM, None),
+        ("MPICH 4", {"MPIX_Query_hip_support": lambda: 1}, Backend.ROCM, None),
+        ("MPICH 3", {}, Backend.CUDA, "report cuda"),
+        ("MPI VERSION : CRAY MPICH version 8", {}, Backend.ROCM, None),
+    ],
+)
+def test_each_library_is_asked_in_its_own_way(monkeypatch, library, symbols, backend, obstacle):
+    monkeypatch.setenv("MPICH_GPU_SUPPORT_ENABLED", "1")
+    monkeypatch.delenv(awareness.OVERRIDE, raising=False)
+    monkeypatch.setattr(awareness, "c_symbol", symbols.get)
+    monkeypatch.setattr(awareness, "versions", lambda: {"mpi": library})
+    reason = awareness.why_not_gpu_aware(backend)
+    assert obstacle in reason if obstacle else reason is None

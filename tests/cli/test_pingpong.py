@@ -145,7 +145,7 @@ def test_a_library_that_hides_its_functions_gets_a_python_loop_and_says_so(job, 
     job.fake_gpus()
     (script := tmp_path / "hidden.py").write_text(
         f"import sys; sys.path.insert(0, {str(ROOT / 'app')!r})\n"
-        "from gpubw.backends.mpi import library; library.c_function = lambda name: None\n"
+        "from gpubw.backends.mpi import library; library.c_symbol = lambda name: None\n"
         "from gpubw.cli.main import main; del sys.argv[1]; main()\n"
     )
     prefix = [*job.mpirun(2), sys.executable, script]
@@ -224,7 +224,8 @@ def test_ctrl_c_ends_its_own_ranks_even_in_a_hang(job):
     process = job.shell.start(SMALL, env=env)
     assert "hanging\n" in iter(process.stderr.readline, "")
     process.send_signal(signal.SIGINT)
-    finish(process, code=130)
+    assert re.search(r"16 B +1000.02", finish(process, code=130).stdout)
+    assert job.saved["state"] == "interrupted"
     assert job.column("status") == ["ok", "ok", "skipped", "skipped"]
 
 

@@ -4,7 +4,7 @@
  * SHIM_SLOW   "A B": the link between those ranks takes three times as long; B = -1 is all of A's
  * SHIM_FAULT  "KIND RANK BYTES N": at that rank's Nth blocking receive of that size. The kinds are
  *             flip, kill, hang, error, signal, and drop, which loses that message and later ones
- * SHIM_AWARE  the library claims CUDA and ROCm support */
+ * SHIM_AWARE  the library claims CUDA support */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <signal.h>
@@ -54,7 +54,6 @@ int MPI_Recv(PARAMETERS) {
 }
 
 int MPIX_Query_cuda_support(void) { return getenv("SHIM_AWARE") != NULL; }
-int MPIX_Query_hip_support(void) { return getenv("SHIM_AWARE") != NULL; }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
     static int (*real)(clockid_t, struct timespec *);

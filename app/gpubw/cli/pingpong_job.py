@@ -21,7 +21,7 @@ from gpubw.model.units import parse_count
 from gpubw.render import classic
 from gpubw.render.pingpong_table import pingpong_tables
 from gpubw.render.tidy_csv import results_csv
-from gpubw.runner.local_ranks import run_two_ranks
+from gpubw.runner.local_ranks import STOP_SIGNAL, run_two_ranks
 from gpubw.runner.pingpong_setup import PingpongRequest
 from gpubw.runner.stop import Stop
 from gpubw.store import runfile
@@ -47,7 +47,7 @@ def run(options: PingpongOptions) -> int:
 
 def _run(options: PingpongOptions) -> int:
     launch = launcher.detect()
-    with Stop(values.hang_seconds(), last_words=tell) as stop:
+    with Stop(values.hang_seconds(), tell, STOP_SIGNAL) as stop:
         if launch:
             read = partial(read_request, options, launch.size)
             return RankSession(launch, stop, partial(_render, options)).run(read)

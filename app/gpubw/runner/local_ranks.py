@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -21,16 +22,24 @@ _OPEN_MPI_FLAGS = (
 )  # fmt: skip
 _HYDRA_FLAGS = ("-launcher", "fork", "-hosts", "localhost")
 _POLL_SECONDS = 0.05
+_SECONDS_TO_STOP = 5
+
+STOP_SIGNAL = signal.SIGUSR1
+"""For Open MPI, whose mpirun passes it on and at SIGTERM may kill the ranks outright."""
 
 
 def run_two_ranks(stop: Stop) -> int:
     """Returns the exit code."""
-    command = [*_find_mpirun(), "-np", "2", sys.executable, *sys.orig_argv[1:]]
-    # In a session of its own, it gets a Ctrl-C once, from us. A second would kill the ranks.
+    vendor = load_mpi().get_vendor()[0]
+    command = [*_find_mpirun(vendor), "-np", "2", sys.executable, *sys.orig_argv[1:]]
+    # In a session of its own, so that Ctrl-C reaches only us.
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True) as mpirun:
         while mpirun.poll() is None and not stop.requested:
             with suppress(subprocess.TimeoutExpired):
                 mpirun.wait(_POLL_SECONDS)
+        mpirun.send_signal(STOP_SIGNAL if vendor == OPEN_MPI else signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            mpirun.wait(_SECONDS_TO_STOP)
         mpirun.terminate()
     if stop.requested:
         return ExitCode.INTERRUPTED
@@ -42,9 +51,8 @@ def run_two_ranks(stop: Stop) -> int:
     return mpirun.returncode
 
 
-def _find_mpirun() -> list[str]:
+def _find_mpirun(vendor: str) -> list[str]:
     """Of the library's own family, and like the library sought beside Python first."""
-    vendor = load_mpi().get_vendor()[0]
     signs, flags = (
         ((OPEN_MPI,), _OPEN_MPI_FLAGS) if vendor == OPEN_MPI else (_HYDRA_SIGNS, _HYDRA_FLAGS)
     )

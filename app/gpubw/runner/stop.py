@@ -23,7 +23,10 @@ class Stop:
     work of a thread, because Python runs no handler while a call waits on a hung GPU.
     """
 
-    def __init__(self, hang_seconds: float, last_words: Callable[[str], None]) -> None:
+    def __init__(
+        self, hang_seconds: float, last_words: Callable[[str], None], *more: signal.Signals
+    ) -> None:
+        self._signals = (signal.SIGINT, signal.SIGTERM, *more)
         self.hang_seconds = hang_seconds
         self.requested = False
         self._last_words = last_words
@@ -38,7 +41,7 @@ class Stop:
         self._undo.callback(watchdog.join)
         self._undo.callback(os.close, wake)
         self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(wake))
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in self._signals:
             self._undo.callback(signal.signal, number, signal.signal(number, self._handle))
         return self
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 from gpubw.runner.stop import Stop
 
 _TICK_SECONDS = 0.1
-# Open MPI's SIGKILL follows its SIGTERM within a second.
+# A launcher's SIGKILL may follow its SIGTERM within a second.
 _SECONDS_AFTER_SIGNAL = 0.2
 # Other ranks leave the leader this long to save and speak: the first exit ends the job.
 _HEAD_START_SECONDS = 3

@@ -1,10 +1,12 @@
 """Whether MPI may be given a GPU's address. Trying it would crash a library that may not."""
 
+import ctypes
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpubw.backends.mpi.library import c_function, versions
+from gpubw.backends.calls import address_of
+from gpubw.backends.mpi.library import c_symbol, versions
 from gpubw.host import sysfs
 from gpubw.model.choices import Backend
 
@@ -23,7 +25,12 @@ def why_not_gpu_aware(backend: Backend) -> str | None:
     cray = "CRAY" in library and os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1"
     if cray or os.environ.get(OVERRIDE) == "1":
         return None
-    if not any(query() == 1 for query in map(c_function, _QUERIES[backend]) if query):
+    # Open MPI 4's query tells only how it was built. conda-forge's build has the switch off.
+    if backend is Backend.CUDA and _flag("opal_built_with_cuda_support") > _flag(
+        "opal_cuda_support"
+    ):
+        return f"{library} has its cuda support off: set OMPI_MCA_opal_cuda_support=true"
+    if not any(query() == 1 for query in map(c_symbol, _QUERIES[backend]) if query):
         return f"{library} does not report {backend.value} support"
     return why_ucx_cannot(backend, os.environ)
 
@@ -42,3 +49,8 @@ def why_ucx_cannot(
     if bool(listed) == transports.startswith("^"):
         return f"UCX_TLS={transports} leaves out {name}_copy"
     return None
+
+
+def _flag(name: str) -> bool:
+    symbol = c_symbol(name)
+    return symbol is not None and ctypes.c_bool.from_address(address_of(symbol)).value

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from gpubw.backends.calls import Call, Stage, address_of
-from gpubw.backends.mpi.library import c_function, load_mpi
+from gpubw.backends.mpi.library import c_symbol, load_mpi
 from gpubw.backends.protocols import WORD_BYTES, Buffer
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ _STATUS_WORDS = 8
 
 def is_native() -> bool:
     """False for a library that does not export its functions: mpi4py then makes each call."""
-    return all(map(c_function, _FUNCTIONS))
+    return all(map(c_symbol, _FUNCTIONS))
 
 
 class Channel:
@@ -65,7 +65,7 @@ class Channel:
 
 
 def _call(name: str, *arguments: int) -> Call:
-    return Call(name, address_of(c_function(name) or _stand_in(name)), arguments)
+    return Call(name, address_of(c_symbol(name) or _stand_in(name)), arguments)
 
 
 @cache

@@ -24,7 +24,7 @@ def load_mpi() -> Any:
 
 
 @functools.cache
-def c_function(name: str) -> Any | None:
+def c_symbol(name: str) -> Any | None:
     """Sought as the dynamic linker does for mpi4py: a preloaded MPI or profiler comes first."""
     libraries = (ctypes.CDLL(None), ctypes.CDLL(load_mpi().__file__))
     return next((getattr(each, name) for each in libraries if hasattr(each, name)), None)
@@ -52,7 +52,7 @@ def versions() -> dict[str, str]:
 
 def _blocking_call(name: str, *arguments: None) -> None:
     """mpi4py holds the GIL in these, so no thread could end a wait for a rank that never comes."""
-    if function := c_function(f"MPI_{name}"):
+    if function := c_symbol(f"MPI_{name}"):
         function(*arguments)  # A failure ends the process.
     else:
         getattr(load_mpi(), name)()
