@@ -1,7 +1,5 @@
-/* A plain ping-pong between host buffers, for benchmarks/pingpong.py to stand beside gpubw's.
- * For each size in its arguments it prints the size and the median one-way seconds. */
+/* A plain ping-pong between host buffers, which benchmarks/pingpong.py runs beside gpubw's. */
 #include <mpi.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,27 +22,19 @@ static int ascending(const void *one, const void *other) {
     return (a > b) - (a < b);
 }
 
-int main(int argc, char **argv) {
-    int rank;
-    MPI_Init(&argc, &argv);
+double median_one_way_seconds(int size) {
+    int rank, trips = 1, huge = size >= 1 << 26, samples = huge ? SAMPLES / 4 : SAMPLES;
+    void *buffer;
+    double seconds[SAMPLES];
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (int argument = 1; argument < argc; argument++) {
-        int size = atoi(argv[argument]), trips = 1;
-        int samples = size < 1 << 26 ? SAMPLES : SAMPLES / 4;
-        void *buffer;
-        if (posix_memalign(&buffer, PAGE_BYTES, size)) MPI_Abort(MPI_COMM_WORLD, 1);
-        memset(buffer, rank + 1, size);
-        for (int warmup = 0; warmup < (samples == SAMPLES ? WARMUPS : 1); warmup++) {
-            trips = 1 + SAMPLE_SECONDS / (2 * one_way_seconds(buffer, size, trips, rank));
-            MPI_Bcast(&trips, 1, MPI_INT, 0, MPI_COMM_WORLD);
-        }
-        double seconds[SAMPLES];
-        for (int i = 0; i < samples; i++) seconds[i] = one_way_seconds(buffer, size, trips, rank);
-        qsort(seconds, samples, sizeof *seconds, ascending);
-        double median = (seconds[(samples - 1) / 2] + seconds[samples / 2]) / 2;
-        if (rank == 0) printf("%d %.9e\n", size, median);
-        free(buffer);
+    if (posix_memalign(&buffer, PAGE_BYTES, size)) MPI_Abort(MPI_COMM_WORLD, 1);
+    memset(buffer, rank + 1, size);
+    for (int warmup = 0; warmup < (huge ? 1 : WARMUPS); warmup++) {
+        trips = 1 + SAMPLE_SECONDS / (2 * one_way_seconds(buffer, size, trips, rank));
+        MPI_Bcast(&trips, 1, MPI_INT, 0, MPI_COMM_WORLD);
     }
-    MPI_Finalize();
-    return 0;
+    for (int i = 0; i < samples; i++) seconds[i] = one_way_seconds(buffer, size, trips, rank);
+    free(buffer);
+    qsort(seconds, samples, sizeof *seconds, ascending);
+    return (seconds[(samples - 1) / 2] + seconds[samples / 2]) / 2;
 }
