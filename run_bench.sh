@@ -1,11 +1,12 @@
 #!/bin/sh
-# STREAM, or any gpubw command, from a checkout. hip-stream, cuda-stream and run_babelstream.sh
+# STREAM, or any gpubw command, from a checkout. The drop-in names, such as hip-stream,
 # are links to this file, and so is gpubw in the images.
 set -eu
 root=$(dirname "$(readlink -f "$0")")
 
 case ${0##*/} in
 hip-stream | cuda-stream) module=gpubw.compat.hip_stream ;;
+TransferBench | TransferBenchCuda) module=gpubw.compat.transferbench ;;
 run_babelstream.sh) module=gpubw.compat.run_babelstream ;;
 gpubw) module=gpubw.cli.main ;;
 *)

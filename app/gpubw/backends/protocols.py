@@ -16,6 +16,9 @@ from gpubw.model.stream import Kernel
 T = TypeVar("T")
 
 READ_GRAIN_BYTES = 4096
+# A CPU's buffers start this far apart within a page. At equal offsets, loads are mistaken for
+# earlier stores and lines compete for one cache set, which on Zen 3 costs some shapes two thirds.
+STAGGER_BYTES = 21 * 64
 WORD_BYTES = 4
 """Buffers and patterns are whole numbers of these."""
 

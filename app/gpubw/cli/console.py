@@ -19,6 +19,8 @@ _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.1
 _FORWARDING_SECONDS = 0.2
 
+_forwarded_by = 0.0
+
 
 def open_closed_streams() -> None:
     """`>&-` and `2>&-` mean that nobody is listening, not that the run should fail."""
@@ -27,22 +29,30 @@ def open_closed_streams() -> None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
 
 
-def show(text: str) -> None:
-    """Results go out in one write, so that those of other processes cannot come between."""
+def show(text: str | bytes) -> bool:
+    """Results go out in one write, so that those of other processes cannot come between.
+
+    False on finding that the reader has left.
+    """
+    global _forwarded_by
     try:
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
+        sys.stdout.buffer.write(data)
         sys.stdout.flush()
     except OSError as error:
         # Python flushes again at exit, and would complain about what is still buffered.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
             raise UnavailableError(f"cannot write the results: {error.strerror}") from error
-    if _under_open_mpi():
-        # While it holds half a line of stdout, PMIx 5.0.8 moves that into whatever stderr says.
-        time.sleep(_FORWARDING_SECONDS)
+        return False
+    _forwarded_by = time.monotonic() + _FORWARDING_SECONDS
+    return True
 
 
 def tell(message: str) -> None:
+    if _under_open_mpi():
+        # While it holds half a line of stdout, PMIx 5.0.8 moves that into whatever stderr says.
+        time.sleep(max(_forwarded_by - time.monotonic(), 0))
     with suppress(OSError):  # There is nowhere left to say that stderr is closed.
         sys.stderr.write(f"{printable(message)}\n")
         sys.stderr.flush()
@@ -72,14 +82,16 @@ class ConsoleObserver:
     The bar has no thread of its own: it is drawn between iterations, outside all timing.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "warning: ") -> None:
+        self._prefix = prefix
         self._bar: Progress | None = None
         self._next_draw: float | None = None
 
     def warn(self, message: str) -> None:
-        tell(f"warning: {message}")
+        self.close()
+        tell(f"{self._prefix}{message}")
 
-    def progress(self, done: int, total: int) -> None:
+    def progress(self, done: int, total: int | None) -> None:
         now = time.monotonic()
         if self._next_draw is None:
             self._next_draw = now + _QUIET_SECONDS
@@ -97,5 +109,7 @@ class ConsoleObserver:
         self._bar.update(self._bar.task_ids[0], completed=done, refresh=True)
 
     def close(self) -> None:
+        """Clears the bar, which comes back if there is more progress."""
         if self._bar:
             self._bar.stop()
+            self._bar = None

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpubw import __version__
-from gpubw.cli import copy, hierarchy, pingpong, pipeline, stream
+from gpubw.cli import copy, hierarchy, pingpong, pipeline, stream, topology, transfer
 
 # Plain help: Rich's takes longer to import than everything else that --help needs.
 app = typer.Typer(
@@ -24,6 +24,8 @@ _measuring_command(epilog=hierarchy.EXAMPLES)(hierarchy.hierarchy)
 _measuring_command(epilog=copy.EXAMPLES)(copy.copy)
 _measuring_command(epilog=pipeline.EXAMPLES)(pipeline.pipeline)
 _measuring_command(epilog=pingpong.EXAMPLES)(pingpong.pingpong)
+_measuring_command(epilog=transfer.EXAMPLES)(transfer.transfer)
+app.command()(topology.topology)
 
 
 def _print_version(wanted: bool) -> None:

@@ -21,6 +21,23 @@ def cpus_of(node: int, root: Path = sysfs.ROOT) -> set[int]:
     return {int(cpu.name.removeprefix("cpu")) for cpu in folder.glob("cpu[0-9]*")}
 
 
+def distances(node: int, root: Path = sysfs.ROOT) -> list[int]:
+    """To every node that is online, in the order of their numbers."""
+    return list(map(int, sysfs.read(root / f"sys/devices/system/node/node{node}/distance").split()))
+
+
+def may_use_memory(node: int, root: Path = sysfs.ROOT) -> bool:
+    """A cpuset can keep a job off a node's memory."""
+    mask = sysfs.read_field(root / "proc/self/status", "Mems_allowed").replace(",", "")
+    return not mask or bool(int(mask, 16) >> node & 1)
+
+
+def move_to(node: int) -> None:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, allowed & cpus_of(node) or allowed)
+    _set_policy(_PREFERRED, nodes=1 << node)
+
+
 @contextmanager
 def on_node(node: int) -> Iterator[None]:
     """For this thread and those that it starts.
@@ -29,8 +46,7 @@ def on_node(node: int) -> Iterator[None]:
     Either alone places the pages; `page_shares` tells whether one did.
     """
     allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, allowed & cpus_of(node) or allowed)
-    _set_policy(_PREFERRED, nodes=1 << node)
+    move_to(node)
     try:
         yield
     finally:

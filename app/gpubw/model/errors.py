@@ -31,6 +31,10 @@ class BrokenDriverError(UnavailableError):
     """A GPU driver answered, and with something other than "no device"."""
 
 
+class NoGpuError(UnavailableError):
+    """A request names a GPU, and the topology has none. The front end knows why."""
+
+
 class StoppedError(GpubwError):
     """A signal came before there was anything to keep."""
 

@@ -6,6 +6,7 @@ from enum import Enum
 from gpubw.model.choices import Timer
 from gpubw.model.errors import ExitCode
 from gpubw.model.machine import DeviceInfo, HostInfo
+from gpubw.model.topology import Topology
 
 # 1: the first format. A field added later needs a default; any other change needs a new number
 # and a migration in store/runfile.py.
@@ -85,6 +86,7 @@ class Run:
     hosts: tuple[HostInfo, ...]
     members: tuple[Member, ...]
     warnings: tuple[str, ...]
+    topology: Topology | None = None
     results: tuple[Result, ...]
 
     def by_member(self) -> list[tuple[Member, list[Result]]]:

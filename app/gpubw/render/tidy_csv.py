@@ -1,6 +1,9 @@
 """results.csv: a row for each result, with the same columns for every benchmark."""
 
-from gpubw.model.result import ALL_DEVICES, Member, Result, Run
+from collections.abc import Iterable
+
+from gpubw.model.machine import DeviceInfo
+from gpubw.model.result import ALL_DEVICES, Result, Run
 from gpubw.model.statistics import summarise
 from gpubw.render.text import csv_text
 
@@ -14,14 +17,19 @@ COLUMNS = (
 
 
 def results_csv(run: Run) -> str:
-    rows = [_row(member, result) for member, results in run.by_member() for result in results]
-    return csv_text([COLUMNS, *([row.get(column) for column in COLUMNS] for row in rows)])
+    pairs = ((member.device, row) for member, results in run.by_member() for row in results)
+    return csv_text([COLUMNS]) + rows_csv(pairs)
 
 
-def _row(member: Member, result: Result) -> dict[str, object]:
+def rows_csv(pairs: Iterable[tuple[DeviceInfo, Result]]) -> str:
+    rows = (_row(device, result) for device, result in pairs)
+    return csv_text([row.get(column) for column in COLUMNS] for row in rows)
+
+
+def _row(device: DeviceInfo, result: Result) -> dict[str, object]:
     row = vars(result) | {
         "status": result.status.value,
-        "device_name": "" if result.device == ALL_DEVICES else member.device.name,
+        "device_name": "" if result.device == ALL_DEVICES else device.name,
         "timer": result.timer.value,
         "parameters": _pairs(result.parameters, " "),
         "facts": _pairs(result.facts, "; "),
@@ -30,7 +38,7 @@ def _row(member: Member, result: Result) -> dict[str, object]:
         "samples": len(result.seconds),
         "notes": "; ".join(result.notes),
     }
-    if summary := summarise(result, member.device):
+    if summary := summarise(result, device):
         figures = dict(vars(summary))
         if summary.latency_seconds:
             figures |= {"latency_ns": summary.latency_seconds * 1e9, "share_of_peak": None}

@@ -1,6 +1,7 @@
 """A run's files, kept up to date while it is measured."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from gpubw.host import container
@@ -53,10 +54,9 @@ class Archive:
     def save(self, run: Run) -> None:
         """A full disk is noted in `failure`, not raised: the results can still be printed."""
         start = time.monotonic()
-        files: dict[Path, bytes] = {}
+        files: dict[Path, bytes | Iterable[bytes]] = {}
         if self._folder:
-            files[self._folder / runfile.FILE_NAME] = runfile.encode(run)
-            files[self._folder / "results.csv"] = results_csv(run).encode()
+            files |= {self._folder / name: data for name, data in self._run_files(run).items()}
         for file, (member, results) in zip(self._csv_files, run.by_member(), strict=False):
             # A device that was stopped before its first sample has no news to replace a file with.
             if any(result.status is not Status.SKIPPED for result in results):
@@ -72,6 +72,9 @@ class Archive:
         end = time.monotonic()
         pause = max(_MIN_SECONDS_BETWEEN_SAVES, _RUN_TIME_PER_SAVE_TIME * (end - start))
         self._next_save = end + pause
+
+    def _run_files(self, run: Run) -> dict[str, bytes | Iterable[bytes]]:
+        return {runfile.FILE_NAME: runfile.encode(run), "results.csv": results_csv(run).encode()}
 
     def _csv_file(self, member: Member) -> Path:
         kind = "gcd" if member.device.is_gpu else "cpu"

@@ -32,6 +32,13 @@ class Outcome:
     saved: tuple[Path, ...]
     save_failure: str | None
 
+    @classmethod
+    def of(cls, run: Run, exit_code: ExitCode, archive: Archive) -> "Outcome":
+        """After the last save."""
+        if archive.lost_requested_files and exit_code is not ExitCode.WRONG_DATA:
+            exit_code = ExitCode.COULD_NOT_RUN
+        return cls(run, exit_code, () if archive.failure else archive.saved, archive.failure)
+
 
 @dataclass(frozen=True)
 class _Report:
@@ -103,10 +110,7 @@ class Leader:
         archive = self._archive
         run = self._snapshot(RunState.INTERRUPTED if self._stopped else RunState.COMPLETE)
         archive.save(run)
-        exit_code = run.exit_code
-        if archive.lost_requested_files and exit_code is not ExitCode.WRONG_DATA:
-            exit_code = ExitCode.COULD_NOT_RUN
-        return Outcome(run, exit_code, () if archive.failure else archive.saved, archive.failure)
+        return Outcome.of(run, run.exit_code, archive)
 
     def _snapshot(self, state: RunState) -> Run:
         results: list[Result] = []

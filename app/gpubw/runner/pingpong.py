@@ -61,10 +61,7 @@ class Ledger:
         stopped = self._done < len(self._steps) and not error
         archive = self._archive
         archive.save(run := self._snapshot(RunState.INTERRUPTED if stopped else RunState.COMPLETE))
-        exit_code = run.exit_code
-        if archive.lost_requested_files and exit_code is not ExitCode.WRONG_DATA:
-            exit_code = ExitCode.COULD_NOT_RUN
-        return Outcome(run, exit_code, () if archive.failure else archive.saved, archive.failure)
+        return Outcome.of(run, run.exit_code, archive)
 
     def _snapshot(self, state: RunState) -> Run:
         links = by_link(row for rows in self._steps for row in rows)

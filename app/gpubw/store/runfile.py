@@ -2,13 +2,15 @@
 
 import re
 import secrets
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from gpubw.model.errors import BadInputError
-from gpubw.model.result import SCHEMA, Run
+from gpubw.model.result import SCHEMA, Result, Run
+from gpubw.model.topology import Topology
 
 FILE_NAME = "run.json"
 
@@ -18,8 +20,21 @@ class _Header:
     schema: int
 
 
-def encode(run: Run) -> bytes:
+def encode(run: Run | Topology) -> bytes:
     return msgspec.json.format(msgspec.json.encode(run), indent=1) + b"\n"
+
+
+def encode_rows(rows: Iterable[Result], *, first: bool) -> bytes:
+    """A line for each, to be joined and given to `encode_around`."""
+    return b"".join(b",\n  " + msgspec.json.encode(row) for row in rows)[first:]
+
+
+def encode_around(run: Run, rows: Iterable[bytes]) -> Iterator[bytes]:
+    """A run with no results, and its rows in pieces."""
+    head, _, tail = encode(run).rpartition(b'"results": []')
+    yield head + b'"results": ['
+    yield from rows
+    yield b"\n ]" + tail
 
 
 def load(path: Path) -> Run:

@@ -12,17 +12,13 @@ import numpy as np
 from gpubw.backends.cpu import loops, native, placement, probes, shapes
 from gpubw.backends.cpu.memory import HostMemory, untouched_pages
 from gpubw.backends.cpu.threads import PinnedThreads
-from gpubw.backends.protocols import Buffer, Operation, Reduction, StreamArrays
+from gpubw.backends.protocols import STAGGER_BYTES, Buffer, Operation, Reduction, StreamArrays
 from gpubw.host import cpus as host_cpus
 from gpubw.host import limits
 from gpubw.model.choices import Backend
 from gpubw.model.hierarchy import Chain
 from gpubw.model.machine import DeviceInfo
 from gpubw.model.stream import ARRAY_NAMES, Kernel
-
-# Buffers start this far apart within a page. At equal offsets, loads are mistaken for earlier
-# stores and lines compete for one cache set, which on Zen 3 costs some shapes two thirds.
-_STAGGER_BYTES = 21 * loops.LINE_BYTES
 
 
 def describe(cpus: Sequence[int]) -> DeviceInfo:
@@ -47,7 +43,7 @@ class CpuDevice(HostMemory):
     def __init__(self, cpus: Sequence[int]) -> None:
         self.info = describe(cpus)
         self.queue = PinnedThreads(cpus)
-        self._offsets = itertools.cycle(range(0, 3 * _STAGGER_BYTES, _STAGGER_BYTES))
+        self._offsets = itertools.cycle(range(0, 3 * STAGGER_BYTES, STAGGER_BYTES))
         super().__init__(len(cpus), lambda function, jobs: self.queue.bind(function, jobs)())
 
     @contextmanager

@@ -26,10 +26,14 @@ RunJobs = Callable[[int, NDArray[np.uint64]], None]
 def untouched_pages(size_bytes: int, *, huge: bool) -> Iterator[int]:
     """Their address. The first write puts each on the NUMA node of its thread."""
     try:
-        pages = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE)
+        pages = mmap.mmap(-1, size_bytes + mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise UnavailableError(f"cannot map {size_bytes} bytes: {error.strerror}") from error
     with pages:
+        # A last page of another kind keeps Linux from merging this mapping with the next, which
+        # would blur where each one's pages are.
+        with suppress(OSError):
+            pages.madvise(mmap.MADV_DONTFORK, 0, size_bytes)
         if huge:
             with suppress(OSError):  # A kernel without huge pages; the run records the mode.
                 pages.madvise(mmap.MADV_HUGEPAGE)

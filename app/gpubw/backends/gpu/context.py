@@ -56,8 +56,15 @@ class Context:
             yield np.frombuffer(memory, dtype)
 
     @contextmanager
-    def pinned_memory(self, size_bytes: int) -> Iterator[Buffer]:
-        allocate = partial(self._runtime.hostAlloc, size_bytes, vendor_calls.pinned_flags())
+    def fine_grained_memory(self, size_bytes: int) -> Iterator[Buffer]:
+        allocate = partial(vendor_calls.allocate_fine_grained, size_bytes, self._info.architecture)
+        with self._owned(allocate, self._runtime.free) as address:
+            yield Buffer(address, size_bytes)
+
+    @contextmanager
+    def pinned_memory(self, size_bytes: int, fine_grained: bool | None = None) -> Iterator[Buffer]:
+        flags = vendor_calls.pinned_flags(fine_grained)
+        allocate = partial(self._runtime.hostAlloc, size_bytes, flags)
         with self._owned(allocate, self._runtime.freeHost) as address:
             yield Buffer(address, size_bytes)
 

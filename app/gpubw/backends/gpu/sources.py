@@ -5,6 +5,7 @@ from importlib.resources import files
 
 from gpubw.model.choices import Precision
 from gpubw.model.stream import SCALAR
+from gpubw.model.transfer import MAX_PLACES, WRITE_ONLY_WORD
 
 
 @functools.cache
@@ -26,6 +27,13 @@ def transfer_source() -> str:
 @functools.cache
 def hierarchy_source() -> str:
     return _read("words.cu") + _read("hierarchy.cu")
+
+
+@functools.cache
+def moves_source(threads: int, unroll: int) -> str:
+    constants = {"THREADS": threads, "UNROLL": unroll, "MAX_PLACES": MAX_PLACES}
+    lines = (f"#define {name} {value}\n" for name, value in constants.items())
+    return f"{''.join(lines)}#define WRITE_ONLY_WORD {WRITE_ONLY_WORD}u\n{_read('moves.cu')}"
 
 
 def _read(name: str) -> str:

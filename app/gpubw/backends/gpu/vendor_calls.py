@@ -1,4 +1,4 @@
-"""Host-memory calls that CuPy lacks, or gets wrong, on one vendor or version."""
+"""Calls that CuPy lacks, or gets wrong, on one vendor or version."""
 
 import ctypes
 from collections.abc import Callable
@@ -10,6 +10,9 @@ from gpubw.backends.protocols import Buffer
 _MAPPED = 2  # The same bit for allocating and for registering, on both vendors.
 # Without it, HIP picks the NUMA node itself and ignores the thread's policy.
 _HIP_NUMA_USER = 0x20000000
+_HIP_COHERENT, _HIP_NON_COHERENT = 0x40000000, 0x80000000
+_HIP_FINE_GRAINED, _HIP_UNCACHED = 1, 3
+_HSA_LINK_TYPES = {0: "HT", 1: "QPI", 2: "PCIE", 3: "INFB", 4: "XGMI"}
 _CPU_DEVICE = -1
 _LOCATION_GPU, _LOCATION_HOST = 1, 2
 
@@ -20,8 +23,25 @@ class _Location(ctypes.Structure):
     _fields_ = (("type", ctypes.c_int), ("id", ctypes.c_int))
 
 
-def pinned_flags() -> int:
-    return _MAPPED | (_HIP_NUMA_USER if load_cupy().cuda.runtime.is_hip else 0)
+def pinned_flags(fine_grained: bool | None = None) -> int:
+    """None leaves the grain to the runtime. CUDA has only one."""
+    grain = {None: 0, True: _HIP_COHERENT, False: _HIP_NON_COHERENT}[fine_grained]
+    return _MAPPED | (_HIP_NUMA_USER | grain if load_cupy().cuda.runtime.is_hip else 0)
+
+
+def allocate_fine_grained(size_bytes: int, architecture: str) -> int:
+    """On the current AMD GPU. From MI300 on, only the uncached kind bypasses the L2."""
+    flag = _HIP_UNCACHED if architecture.startswith(("gfx94", "gfx95")) else _HIP_FINE_GRAINED
+    address = ctypes.c_void_p()
+    _call_hip("hipExtMallocWithFlags", ctypes.pointer(address), ctypes.c_size_t(size_bytes), flag)
+    return address.value or 0
+
+
+def amd_link(gpu: int, other: int) -> tuple[str, int]:
+    """Its type and hop count."""
+    kind, hops = ctypes.c_uint32(), ctypes.c_uint32()
+    _call_hip("hipExtGetLinkTypeAndHopCount", gpu, other, *map(ctypes.pointer, (kind, hops)))
+    return _HSA_LINK_TYPES.get(kind.value, "????"), hops.value
 
 
 def register(pageable: Buffer) -> int:

@@ -8,7 +8,11 @@ FAKE_GPUS is JSON with these keys, all optional:
   links       bytes a second [to the device, to the host], for each GPU
   one_engine  the two directions cannot overlap
   latency     seconds for a load from [device, host, peer] memory;  copy_latency: added to each copy
-  no_peers    no GPU can reach another
+  no_peers    no GPU can reach another;  unpeered: only these [from, to] pairs cannot
+  peer_rates  bytes a second from each GPU to each;  hops: XGMI hops likewise, or NVLinks on CUDA
+  impatient   events pass before the gate is opened, as when launches block
+  block_rate  the most bytes a second that one block of a transfer moves
+  ticks       a kernel's clock ticks this often in a second, and not at its vendor's rate
   hip         behave as CuPy 13.3 on ROCm, with this gcnArchName
   memory      bytes on each GPU;  taken: bytes that other processes hold;  lockable: on the host
   broken      getDeviceCount fails with this status;  driver: its version, 0 for none
@@ -48,6 +52,7 @@ class RawModule:
         function = SimpleNamespace(name=name, gpu=self.gpu, ptr=len(state.functions) + 1)
         function.real = real and {"float": "float32", "double": "float64"}[real[1]]
         function.scalar = real and float(real[2])
+        function.defines = dict(re.findall(r"^#define (\w+) (\d+)", self.code, re.MULTILINE))
         state.functions[function.ptr] = function
         return SimpleNamespace(kernel=function)
 
@@ -77,12 +82,13 @@ def get_device_properties(index):
         "ECCEnabled": 1,
         "major": 9,
         "minor": 0,
+        "warpSize": 64 if HIP else 32,
         "integrated": 0,
         "managedMemory": 1,
         "concurrentManagedAccess": 1,
     }
     if HIP:
-        return properties | {"gcnArchName": HIP.encode()}
+        return properties | {"gcnArchName": HIP.encode(), "isLargeBar": 1}
     return properties | {
         "uuid": bytes([number + 1]),
         "sharedMemPerMultiprocessor": CONFIG.get("l1", 1024),
@@ -134,7 +140,7 @@ cuda = SimpleNamespace(
         pointerGetAttributes=lambda address: SimpleNamespace(devicePointer=memory.mapping(address)),
         memcpyAsync=streams.memcpy_async,
         memPrefetchAsync=prefetch,
-        deviceCanAccessPeer=lambda ours, theirs: int(not CONFIG.get("no_peers")),
+        deviceCanAccessPeer=lambda ours, theirs: int(driver.are_peers(GPUS[ours], GPUS[theirs])),
         deviceEnablePeerAccess=driver.enable_peer,
         deviceDisablePeerAccess=lambda index: current().peers.remove(GPUS[index]),
     ),

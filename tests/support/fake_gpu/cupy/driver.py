@@ -48,8 +48,21 @@ def current():
     return gpu
 
 
+def are_peers(gpu, other):
+    return not CONFIG.get("no_peers") and [gpu.number, other.number] not in CONFIG.get("unpeered", [])
+
+
+def route_rate(source, target):
+    """Between two GPUs' memories, or with None the host's."""
+    if source is target:
+        return source.rate / 2 if source else 10e9
+    if source is None or target is None:
+        return (source or target).link[target is None]
+    return CONFIG["peer_rates"][source.number][target.number] if "peer_rates" in CONFIG else 30e9
+
+
 def enable_peer(index):
-    if GPUS[index] in current().peers or CONFIG.get("no_peers"):
+    if GPUS[index] in current().peers or not are_peers(current(), GPUS[index]):
         raise RuntimeError("cudaErrorPeerAccessAlreadyEnabled, or unsupported")
     current().peers.add(GPUS[index])
 

@@ -4,7 +4,7 @@ from ctypes import c_float, c_uint32, c_uint64
 
 import numpy as np
 
-from . import memory
+from . import memory, moves
 from .driver import CONFIG, copy_bytes
 
 
@@ -141,5 +141,6 @@ def find(name):
         "read_slices_past_l1": (read_slices, [c_uint64] * 3 + [c_uint32] * 2),
         "link_lines": (link_lines, [c_uint64] * 5),
         "chase_links": (chase_links, [c_uint64] * 3),
+        "run_tasks": (moves.run_tasks, [c_uint64] * 2),
         "wait_at_gate": (wait_at_gate, [c_uint64, c_uint32]),
     }.get(name, (map_kernel, [c_uint64] * 3))

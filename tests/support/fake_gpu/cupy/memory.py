@@ -23,7 +23,7 @@ def allocate(kind, size):
 
 
 def allocate_pinned(size, flags):
-    assert flags == (0x20000002 if HIP else 2), "not mapped, or HIP would ignore the NUMA policy"
+    assert flags in ((0x20000002, 0x60000002, 0xA0000002) if HIP else (2,)), "not mapped, or HIP would ignore the NUMA policy"
     if size > CONFIG.get("lockable", size):
         raise RuntimeError("cudaErrorMemoryAllocation: out of memory")
     return allocate("pinned", size)
@@ -80,6 +80,12 @@ def place(gpu, address):
     if allocation is None or allocation.kind != "device":
         return 1
     return 0 if allocation.gpu is gpu else 2
+
+
+def owner(address):
+    """The GPU whose memory this is; None for the host's."""
+    allocation, _ = find(address, 1)
+    return allocation.gpu if allocation and allocation.kind in ("device", "managed") else None
 
 
 def host_bytes(address, size):

@@ -6,7 +6,7 @@ from collections import deque
 from types import SimpleNamespace
 
 from . import kernels, memory
-from .driver import CONFIG, copy_bytes, current, inject_fault, state
+from .driver import CONFIG, are_peers, copy_bytes, current, inject_fault, route_rate, state
 
 _one_at_a_time = threading.RLock()
 
@@ -55,8 +55,12 @@ class Event:
 
     def record(self, stream):
         assert self.gpu is stream.gpu, "another device's event"
-        self.stream = stream
+        self.stream, self.time = stream, None
         stream.enqueue(lambda: setattr(self, "time", stream.clock))
+
+    @property
+    def done(self):
+        return self.time is not None or bool(CONFIG.get("impatient"))
 
 
 def get_elapsed_time(start, end):
@@ -96,14 +100,21 @@ def memcpy_async(target, source, size, kind, handle):
     to_host = memory.place(gpu, target) == 1
     assert kind in (2 if to_host else 1, 4)
     device, host = (source, target) if to_host else (target, source)
-    assert (memory.place(gpu, device), memory.place(gpu, host)) == (0, 1)
+    on_host_link = (memory.place(gpu, device), memory.place(gpu, host)) == (0, 1)
+    assert on_host_link or kind == 4
+    ends = memory.owner(source), memory.owner(target)
+    if all(ends) and ends[0] is not ends[1] and are_peers(*ends):
+        assert ends[1] in ends[0].peers, "this copy would go through the host"
 
     def copy():
-        memory.view(gpu, device, size, "uint8")
+        memory.find(device, size)
         memory.find(host, size)
         name, written = "download" if to_host else "upload", memory.host_bytes(target, size)
         copy_bytes(gpu, name, written, memory.host_bytes(source, size))
-        stream.cross_link(size, to_host)
+        if on_host_link:
+            stream.cross_link(size, to_host)
+        else:
+            stream.clock += size / route_rate(*ends)
         inject_fault(gpu, name, written)
 
     stream.enqueue(copy)

@@ -1,0 +1,107 @@
+"""What simultaneous transfers may ask of a whole node."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubw.backends.protocols import WORD_BYTES, Buffer, Memory
+from gpubw.model.topology import Topology
+from gpubw.model.transfer import Executor, Method, Place, Transfer
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Move:
+    """A transfer and its buffers, which all lie alike within a cache line."""
+
+    transfer: Transfer
+    sources: tuple[Buffer, ...]
+    destinations: tuple[Buffer, ...]
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.sources + self.destinations
+
+    def aligned(self, grain_bytes: int) -> tuple[int, int]:
+        """The first and the end word of the part that is in whole, aligned grains."""
+        size_bytes = self.transfer.size_bytes
+        head = min(-self.buffers[0].address % grain_bytes, size_bytes)
+        return head // WORD_BYTES, (size_bytes - (size_bytes - head) % grain_bytes) // WORD_BYTES
+
+
+class Lap(NamedTuple):
+    """One round of a crew, on a clock of its own."""
+
+    seconds: float
+    """From the first start to the last end."""
+    spans: Sequence[Span]
+    """Of each move."""
+    checksums: Sequence[int]
+    """For each move with no destination: the words that it would have written, added mod 2^32."""
+    note: str | None = None
+
+
+class Gate:
+    """One word that every waiting thread and GPU watches, so that one store starts them all."""
+
+    def __init__(self, word: NDArray[np.uint32]) -> None:
+        self.word = word
+        self.opened = threading.Event()
+        """For threads that cannot spin."""
+
+    def close(self) -> None:
+        self.opened.clear()
+        self.word[0] = 0
+
+    def open(self) -> None:
+        self.word[0] = 1
+        self.opened.set()
+
+
+class Crew(Protocol):
+    """All the moves of one executor."""
+
+    @property
+    def shape(self) -> str | None: ...
+
+    def arm(self) -> None:
+        """Put a round's work behind the closed gate."""
+
+    def started_early(self) -> bool:
+        """Before the gate opens: whether a GPU has given up waiting for it."""
+
+    def wait(self) -> None: ...
+
+    def collect(self) -> Lap: ...
+
+
+class Node(Protocol):
+    """Its places are never MemoryKind.NEAR_GPU: the caller has chosen the NUMA node."""
+
+    @property
+    def topology(self) -> Topology: ...
+
+    def memory(self, place: Place) -> Memory: ...
+
+    def allocate(self, place: Place, size_bytes: int) -> AbstractContextManager[Buffer]: ...
+
+    def share_in_place(self, place: Place, buffer: Buffer) -> float:
+        """How much of a touched buffer is where it belongs; 1 if that cannot be told."""
+
+    def put_back(self, place: Place, buffer: Buffer) -> None:
+        """Return pages that have migrated."""
+
+    def gate(self, executors: Sequence[Executor]) -> Gate: ...
+
+    def shapes(self, executor: Executor, method: Method) -> int:
+        """How many are worth a trial. Shape 0 is the usual one."""
+
+    def crew(
+        self, moves: Sequence[Move], gate: Gate, method: Method, shape: int
+    ) -> AbstractContextManager[Crew]: ...

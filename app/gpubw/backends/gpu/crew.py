@@ -1,0 +1,191 @@
+"""A GPU's kernel transfers, or its DMA transfers, on streams that wait at the gate."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gpubw.backends.crews import Crew, Gate, Lap, Move
+from gpubw.backends.gpu import move_shapes
+from gpubw.backends.gpu.context import Context, words
+from gpubw.backends.gpu.loader import driver_call
+from gpubw.backends.gpu.move_shapes import TASK, MoveShape
+from gpubw.backends.gpu.mover import Mover
+from gpubw.backends.gpu.sources import moves_source, support_source
+from gpubw.backends.protocols import Buffer
+from gpubw.model.transfer import MemoryKind, Method
+
+_MEMCPY_DEFAULT = 4  # The runtime tells the direction from the addresses.
+# About 0.2 s, in which thousands of streams can be queued.
+_GATE_MAX_POLLS = 200_000
+_RECORD_WORDS = 3
+# In a launch this long, the blocks' clock and the events must roughly agree.
+_CHECKED_SECONDS = 5e-4
+_AGREEMENT = (0.5, 1.1)
+_CLOCKS_DISAGREE = (
+    "the kernel's clock disagreed with the GPU's events, so each transfer is charged with its "
+    "whole launch: is another program using the GPU?"
+)
+
+
+class _Track:
+    """One call between two events on a stream of its own."""
+
+    @driver_call
+    def __init__(
+        self, context: Context, call: Callable[[], None], gate: Gate, blocks: bool
+    ) -> None:
+        self.context, self.blocks, self._call, self._gate = context, blocks, call, gate
+        arguments = (np.uint64(gate.word.ctypes.data), np.uint32(_GATE_MAX_POLLS))
+        self._wait = context.bind(support_source(), "wait_at_gate", arguments, blocks=1, threads=1)
+        self.start, self.end = context.cupy.cuda.Event(), context.cupy.cuda.Event()
+
+    def run(self) -> None:
+        """A call that blocks would keep the gate from being opened, so it needs a thread."""
+        self.context.activate()
+        if self.blocks:
+            self._gate.opened.wait()
+        else:
+            self._wait()
+        self.start.record(self.context.stream)
+        self._call()
+        self.end.record(self.context.stream)
+
+
+class _StreamCrew:
+    """Each stream is one move, timed by its events."""
+
+    shape: str | None = None
+
+    def __init__(self, tracks: Sequence[_Track], pool: ThreadPoolExecutor | None = None) -> None:
+        self._tracks, self._pool = tracks, pool
+        self._running: list[Future[None]] = []
+
+    @driver_call
+    def arm(self) -> None:
+        self._running = []
+        for track in self._tracks:
+            if track.blocks and self._pool:
+                self._running.append(self._pool.submit(track.run))
+            else:
+                track.run()
+
+    @driver_call
+    def started_early(self) -> bool:
+        self._tracks[0].context.activate()
+        return any(track.start.done for track in self._tracks if not track.blocks)
+
+    @driver_call
+    def wait(self) -> None:
+        for future in wait(self._running).done:
+            future.result()
+        for track in self._tracks:
+            track.context.stream.synchronize()
+
+    @driver_call
+    def collect(self) -> Lap:
+        first = self._tracks[0]
+        first.context.activate()
+        milliseconds = first.context.cupy.cuda.get_elapsed_time
+        spans = []
+        for track in self._tracks:
+            lag = milliseconds(first.start, track.start) / 1e3
+            spans.append((lag, lag + milliseconds(track.start, track.end) / 1e3))
+        starts, ends = zip(*spans, strict=True)
+        return Lap(max(ends) - min(starts), spans, [0] * len(spans))
+
+
+class _KernelCrew(_StreamCrew):
+    def __init__(
+        self,
+        tracks: Sequence[_Track],
+        gpu: Mover,
+        records: Buffer,
+        owners: Sequence[int],
+        shape: str,
+        *,
+        own_clock: bool,
+    ) -> None:
+        """`owners` has the move of each block."""
+        super().__init__(tracks)
+        self.shape, self._gpu, self._records = shape, gpu, records
+        self._own_clock = own_clock
+        self._by_move = np.argsort(owners, kind="stable")
+        self._firsts = np.searchsorted(np.sort(owners), range(max(owners) + 1))
+        self._blank = np.zeros((len(owners), _RECORD_WORDS), np.int64)
+        gpu.context.upload(records.address, self._blank)
+
+    def collect(self) -> Lap:
+        lap = super().collect()
+        records = np.empty_like(self._blank)
+        self._gpu.context.download(records, self._records.address)
+        self._gpu.context.upload(self._records.address, self._blank)
+        started, ended, sums = records[self._by_move].T
+        lap = lap._replace(checksums=(np.add.reduceat(sums, self._firsts) % 2**32).tolist())
+        if not self._own_clock:
+            return lap
+        rate, origin = self._gpu.ticks_per_second, started.min()
+        starts = np.minimum.reduceat(started - origin, self._firsts) / rate
+        ends = np.maximum.reduceat(ended - origin, self._firsts) / rate
+        least, most = (share * lap.seconds for share in _AGREEMENT)
+        if max(lap.seconds, ends.max()) > _CHECKED_SECONDS and not least <= ends.max() <= most:
+            return lap._replace(spans=list(lap.spans) * len(ends), note=_CLOCKS_DISAGREE)
+        # A move that fell between two ticks is charged with the whole launch.
+        pairs = zip(starts.tolist(), ends.tolist(), strict=True)
+        return lap._replace(spans=[span if span[1] > span[0] else lap.spans[0] for span in pairs])
+
+
+@contextmanager
+def kernel_crew(
+    gpu: Mover, moves: Sequence[Move], gate: Gate, method: Method, shape: MoveShape
+) -> Iterator[Crew]:
+    """One launch for all, unless asked: past the hardware's few queues, streams take turns."""
+    counts = [move.transfer.sub_executors for move in moves]
+    shared = method.single_stream
+    order = move_shapes.launch_order(counts, method.block_order if shared else 0)
+    table = np.concatenate([move_shapes.tasks(move, shape, method, gpu.lanes) for move in moves])
+    owners = np.repeat(range(len(moves)), counts)[order].tolist()
+    edges = [0, len(order)] if shared else list(accumulate(counts, initial=0))
+    record_bytes = 8 * _RECORD_WORDS
+    with ExitStack() as held:
+        memory = held.enter_context(gpu.allocate(len(order) * (TASK.itemsize + record_bytes)))
+        tasks, records = memory.split(table.nbytes)
+        gpu.context.upload(tasks.address, table[order])
+        tracks = []
+        for first, end in pairwise(edges):
+            context = held.enter_context(gpu.stream())
+            launch = context.bind(
+                moves_source(shape.threads, shape.unroll),
+                "run_tasks",
+                words(
+                    tasks.address + first * TASK.itemsize, records.address + first * record_bytes
+                ),
+                blocks=end - first,
+                threads=shape.threads,
+                shared_bytes=method.shared_bytes,
+            )
+            tracks.append(_Track(context, launch, gate, blocks=False))
+        yield _KernelCrew(tracks, gpu, records, owners, str(shape), own_clock=shared)
+
+
+@contextmanager
+def dma_crew(
+    gpu: Mover, moves: Sequence[Move], direct: Sequence[bool], gate: Gate, pool: ThreadPoolExecutor
+) -> Iterator[Crew]:
+    memcpy = gpu.context.cupy.cuda.runtime.memcpyAsync
+    with ExitStack() as held:
+        tracks = []
+        for move, is_direct in zip(moves, direct, strict=True):
+            context = held.enter_context(gpu.stream())
+            source, target = move.buffers
+            span = (target.address, source.address, source.size_bytes)
+            copy = partial(memcpy, *span, _MEMCPY_DEFAULT, context.stream.ptr)
+            # The runtime may do such a copy, or part of it, on the calling thread.
+            kinds = {place.kind for place in move.transfer.places}
+            staged = kinds & {MemoryKind.UNPINNED, MemoryKind.MANAGED} or not is_direct
+            blocks = bool(staged) or not any(kind.on_gpu for kind in kinds)
+            tracks.append(_Track(context, copy, gate, blocks))
+        yield _StreamCrew(tracks, pool)

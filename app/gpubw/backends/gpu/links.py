@@ -1,0 +1,74 @@
+"""How GPUs are joined to each other and to the host, on either vendor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpubw.backends.gpu import vendor_calls, vendors
+from gpubw.backends.gpu.loader import driver_call, load_cupy
+from gpubw.host import kfd, nvlink, pci_link
+from gpubw.model.machine import DeviceInfo
+from gpubw.model.topology import GpuLink, GpuNode
+
+_Finder = Callable[[DeviceInfo, DeviceInfo], GpuLink]
+_UNKNOWN = GpuLink("????", 1, peer_access=False)
+
+
+@driver_call
+def describe_gpus(
+    gpus: Sequence[DeviceInfo], node_numbers: list[int], root: Path
+) -> tuple[GpuNode, ...]:
+    runtime = load_cupy().cuda.runtime
+    find = _amd_links(root) if runtime.is_hip else _nvidia_links(gpus)
+
+    def link(gpu: DeviceInfo, other: DeviceInfo) -> GpuLink:
+        peers = bool(runtime.deviceCanAccessPeer(gpu.index, other.index))
+        return replace(find(gpu, other), peer_access=peers)
+
+    def describe(gpu: DeviceInfo) -> GpuNode:
+        properties = runtime.getDeviceProperties(gpu.index)
+        nearest = {number: index for index, number in enumerate(node_numbers)}
+        return GpuNode(
+            device=gpu,
+            nearest_node=nearest.get(gpu.numa_node) if gpu.numa_node is not None else None,
+            host_link=pci_link.slowest_hop(gpu.bus_id or "", root),
+            links=tuple(None if other.index == gpu.index else link(gpu, other) for other in gpus),
+            has_fine_grain=bool(runtime.is_hip),
+            cpu_reaches_it=bool(properties.get("isLargeBar")),
+            reaches_unpinned=bool(properties.get("pageableMemoryAccess")),
+            why_pages_do_not_migrate=vendors.why_pages_do_not_migrate(gpu),
+        )
+
+    return tuple(map(describe, gpus))
+
+
+def _amd_links(root: Path) -> _Finder:
+    rates = kfd.link_rates(root)
+
+    def find(gpu: DeviceInfo, other: DeviceInfo) -> GpuLink:
+        try:
+            kind, hops = vendor_calls.amd_link(gpu.index, other.index)
+        except RuntimeError:  # HIP has no answer for GPUs with no path between them.
+            return _UNKNOWN
+        rate = rates.get((gpu.bus_id or "", other.bus_id or ""))
+        return GpuLink(kind, hops, peer_access=False, bytes_per_second=rate)
+
+    return find
+
+
+def _nvidia_links(gpus: Sequence[DeviceInfo]) -> _Finder:
+    """NVIDIA gives no hop count. As in TransferBench, every pair counts as directly joined."""
+    found = nvlink.read([gpu.bus_id or "" for gpu in gpus]) if len(gpus) > 1 else None
+
+    def find(gpu: DeviceInfo, other: DeviceInfo) -> GpuLink:
+        if found is None:
+            return _UNKNOWN
+        ours, theirs = found[gpu.bus_id or ""], found[other.bus_id or ""]
+        switched = min(ours.ends[nvlink.SWITCH], theirs.ends[nvlink.SWITCH])
+        width = ours.ends[other.bus_id or ""] or switched
+        if not width:
+            return GpuLink("PCIE", 1, peer_access=False)
+        each = ours.bytes_per_second_each
+        return GpuLink("NVLK", 1, False, width, each and each * width)
+
+    return find

@@ -1,0 +1,70 @@
+"""A GPU as one of several in simultaneous transfers."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from gpubw.backends.gpu import vendor_calls
+from gpubw.backends.gpu.context import Context
+from gpubw.backends.gpu.device import GpuDevice
+from gpubw.backends.gpu.loader import driver_call
+from gpubw.backends.protocols import Buffer
+from gpubw.model.transfer import MemoryKind
+
+
+class Mover(GpuDevice):
+    @driver_call
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self.context = self._context
+        self.gate_word = self._gate_is_open
+        self._runtime = self.context.cupy.cuda.runtime
+        self.lanes = int(self._runtime.getDeviceProperties(index)["warpSize"])
+        self._peers: set[int] = set()
+        self._idle: list[Context] = []
+
+    @property
+    def ticks_per_second(self) -> float:
+        """Of `now()` in moves.cu. The HIP of ROCm 5.0 has no call that tells."""
+        if not self._runtime.is_hip:
+            return 1e9
+        return 25e6 if self.info.architecture.startswith("gfx90") else 100e6
+
+    def allocate_kind(self, kind: MemoryKind, size_bytes: int) -> AbstractContextManager[Buffer]:
+        match kind:
+            case MemoryKind.DEVICE:
+                return self.allocate(size_bytes)
+            case MemoryKind.FINE_DEVICE:
+                return self.context.fine_grained_memory(size_bytes)
+            case MemoryKind.MANAGED:
+                return self.allocate_managed(size_bytes)
+        return self.context.pinned_memory(size_bytes, kind is MemoryKind.FINE_PINNED)
+
+    @driver_call
+    def fetch(self, managed: Buffer) -> None:
+        self.context.activate()
+        vendor_calls.bind_prefetch(managed, self.info.index, self.context.stream.ptr)()
+        self.context.stream.synchronize()
+
+    @driver_call
+    def reach(self, other: "Mover") -> None:
+        index = other.info.index
+        if index != self.info.index and index not in self._peers:
+            self.context.activate()
+            self._runtime.deviceEnablePeerAccess(index)
+            self._peers.add(index)
+
+    @contextmanager
+    def stream(self) -> Iterator[Context]:
+        """Streams are used again, so that a long sweep does not pile them up."""
+        context = self._idle.pop() if self._idle else self.context.with_new_stream()
+        try:
+            yield context
+        finally:
+            self._idle.append(context)
+
+    def close(self) -> None:
+        with suppress(RuntimeError):  # After a fault, which has been reported.
+            self.context.activate()
+            while self._peers:
+                self._runtime.deviceDisablePeerAccess(self._peers.pop())
+        super().close()

@@ -1,0 +1,134 @@
+"""All of this node's memories and executors. A GPU is opened when it is first needed."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from itertools import permutations
+
+import numpy as np
+
+from gpubw.backends.cpu import crew as cpu_crew
+from gpubw.backends.cpu.host import NearHost
+from gpubw.backends.cpu.memory import untouched_pages
+from gpubw.backends.crews import Crew, Gate, Move
+from gpubw.backends.gpu import move_shapes
+from gpubw.backends.gpu.crew import dma_crew, kernel_crew
+from gpubw.backends.gpu.mover import Mover
+from gpubw.backends.protocols import Buffer, Memory
+from gpubw.host import cpus, numa
+from gpubw.model.topology import Topology
+from gpubw.model.transfer import (
+    MAX_THREADS_IN_TEST,
+    MAX_TRANSFERS,
+    Executor,
+    ExecutorKind,
+    MemoryKind,
+    Method,
+    Place,
+    Transfer,
+)
+
+_FILLING_THREADS = 8
+_ZERO_PAGE = bytes(4096)
+
+
+class LocalNode:
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self._resources = ExitStack()
+        self._gpus: dict[int, Mover] = {}
+        self._hosts = [self._open_host(node.number) for node in topology.nodes]
+        self._cores = [cpus.cores(node.cpus) for node in topology.nodes]
+        self._is_numa = len(cpus.numa_nodes()) > 1
+        # Threads start as they are needed, and sleep between rounds.
+        self._pool = self._resources.enter_context(
+            ThreadPoolExecutor(MAX_THREADS_IN_TEST + MAX_TRANSFERS)
+        )
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def memory(self, place: Place) -> Memory:
+        return self._gpu(place.number) if place.kind.on_gpu else self._hosts[place.number]
+
+    def allocate(self, place: Place, size_bytes: int) -> AbstractContextManager[Buffer]:
+        if place.kind.on_gpu:
+            return self._gpu(place.number).allocate_kind(place.kind, size_bytes)
+        return self._allocate_on_host(place, size_bytes)
+
+    def share_in_place(self, place: Place, buffer: Buffer) -> float:
+        if place.kind.on_gpu or not self._is_numa:
+            return 1
+        shares = self._hosts[place.number].nodes_of(buffer)
+        return shares.get(self.topology.nodes[place.number].number, 0) if shares else 1
+
+    def put_back(self, place: Place, buffer: Buffer) -> None:
+        if not place.kind.on_gpu:
+            with self._on(place):
+                self._hosts[place.number].touch(buffer)
+        elif not self.topology.gpus[place.number].why_pages_do_not_migrate:
+            self._gpu(place.number).fetch(buffer)
+
+    def gate(self, executors: Sequence[Executor]) -> Gate:
+        gpus = [each.number for each in executors if each.kind.indexed_by_gpu]
+        return Gate(self._gpu(gpus[0]).gate_word if gpus else np.zeros(1, np.uint32))
+
+    def shapes(self, executor: Executor, method: Method) -> int:
+        if executor.kind is ExecutorKind.GPU:
+            return len(move_shapes.candidates(method))
+        return len(cpu_crew.SHAPES) if executor.kind is ExecutorKind.CPU else 1
+
+    def crew(
+        self, moves: Sequence[Move], gate: Gate, method: Method, shape: int
+    ) -> AbstractContextManager[Crew]:
+        kind, index = moves[0].transfer.executor
+        if kind is ExecutorKind.CPU:
+            cores = self._cores[index]
+            return nullcontext(cpu_crew.CpuCrew(moves, gate, method, shape, self._pool, cores))
+        direct = [self._join_peers(move.transfer) for move in moves]
+        if kind is ExecutorKind.DMA:
+            return dma_crew(self._gpu(index), moves, direct, gate, self._pool)
+        chosen = move_shapes.candidates(method)[shape]
+        return kernel_crew(self._gpu(index), moves, gate, method, chosen)
+
+    def _gpu(self, index: int) -> Mover:
+        if index not in self._gpus:
+            self._gpus[index] = Mover(self.topology.gpus[index].device.index)
+            self._resources.callback(self._gpus[index].close)
+        return self._gpus[index]
+
+    def _join_peers(self, transfer: Transfer) -> bool:
+        """Whether all its GPUs reach each other. If not, a DMA copy goes through the host."""
+        own = transfer.executor.number
+        others = {place.number for place in transfer.places if place.kind.on_gpu} - {own}
+        pairs = [(own, other) for other in others]
+        if transfer.executor.kind is ExecutorKind.DMA:  # The runtime may use any of their engines.
+            pairs = list(permutations({own, *others}, 2))
+        possible = [pair for pair in pairs if self.topology.are_peers(*pair)]
+        for gpu, other in possible:
+            self._gpu(gpu).reach(self._gpu(other))
+        return possible == pairs
+
+    def _open_host(self, number: int) -> NearHost:
+        pool = ThreadPoolExecutor(_FILLING_THREADS, initializer=numa.move_to, initargs=(number,))
+        return NearHost(self._resources.enter_context(pool))
+
+    def _on(self, place: Place) -> AbstractContextManager[None]:
+        number = self.topology.nodes[place.number].number
+        return numa.on_node(number) if self._is_numa else nullcontext()
+
+    @contextmanager
+    def _allocate_on_host(self, place: Place, size_bytes: int) -> Iterator[Buffer]:
+        unpinned = place.kind is MemoryKind.UNPINNED
+        with ExitStack() as held:
+            if unpinned or not self.topology.gpus:
+                address = held.enter_context(untouched_pages(size_bytes, huge=not unpinned))
+                buffer = Buffer(address, size_bytes)
+                if self._is_numa:
+                    with self._on(place):
+                        self._hosts[place.number].fill(buffer, _ZERO_PAGE)
+            else:
+                gpu = self._gpu(next(iter(self._gpus), 0))  # Any GPU pins for all of them.
+                with self._on(place):
+                    buffer = held.enter_context(gpu.allocate_kind(place.kind, size_bytes))
+            yield buffer

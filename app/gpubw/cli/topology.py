@@ -1,0 +1,36 @@
+"""`gpubw topology`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from gpubw.cli import options
+
+
+def topology(
+    run: Annotated[
+        str | None,
+        Argument(metavar="[RUN]", help="A saved run of transfer, in place of this node."),
+    ] = None,
+    backend: options.BackendName = None,
+    json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False,
+) -> None:
+    """Show the NUMA nodes, the GPUs and the links between them."""
+    from gpubw.cli import values
+    from gpubw.cli.console import as_text, show
+    from gpubw.cli.job import ErrorStyle
+    from gpubw.render.topology_table import topology_tables
+    from gpubw.runner import topologies
+    from gpubw.store import runfile
+
+    def body() -> int:
+        found = (
+            topologies.of_saved_run(Path(run))
+            if run
+            else topologies.of_this_node(values.backend(backend))
+        )
+        show(runfile.encode(found) if json else as_text(topology_tables(found)))
+        return 0
+
+    raise Exit(ErrorStyle().guard(body))

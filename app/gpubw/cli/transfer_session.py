@@ -1,0 +1,73 @@
+"""What `gpubw transfer` and the TransferBench names do once they have read their arguments."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+
+from gpubw.cli import values
+from gpubw.cli.console import ConsoleObserver, show, tell
+from gpubw.host import launcher
+from gpubw.model.choices import Backend
+from gpubw.model.errors import NoGpuError, UnavailableError
+from gpubw.model.result import RunState
+from gpubw.runner import topologies
+from gpubw.runner.request import Outputs
+from gpubw.runner.stop import Stop
+from gpubw.runner.transfers import TransferRun
+from gpubw.workloads.transfer.plan import Plan
+
+Render = Callable[[TransferRun], Iterable[str]]
+"""Gives its text piece by piece, and so sets the pace of the run."""
+
+
+@contextmanager
+def explaining_no_gpu(backend: Backend | None) -> Iterator[None]:
+    """With no backend, the topology is a saved run's."""
+    try:
+        yield
+    except NoGpuError as error:
+        why = topologies.why_no_gpu(backend) if backend else "the saved run had none"
+        raise UnavailableError(f"{error}: {why}") from None
+
+
+def run_plan(
+    plan: Plan,
+    render: Render,
+    outputs: Outputs,
+    *,
+    program: str,
+    warnings: Sequence[str],
+    observer: ConsoleObserver,
+    as_json: bool = False,
+) -> int:
+    """Returns the exit code."""
+    plan = replace(plan, warnings=[*plan.warnings, *warnings])
+    with Stop(values.hang_seconds(), last_words=tell) as stop, ExitStack() as resources:
+        resources.enter_context(closing(observer))
+        command, launch = values.command_line(program), launcher.detect()
+        run = TransferRun(
+            plan, outputs, command, launch, stop, observer, resources, for_stdout=as_json
+        )
+        try:
+            for text in filter(None, render(run)):
+                observer.close()
+                # A sweep may have no end, and nobody is left to stop it.
+                if not show(text) and plan.count is None:
+                    stop.requested = True
+        except UnavailableError:
+            stop.requested = True
+            raise
+        finally:
+            outcome = run.conclude()
+        observer.close()
+        if as_json:
+            for piece in run.journal.json(outcome.run):
+                show(piece)
+    if outcome.run.state is RunState.INTERRUPTED:
+        cause = "interrupted" if stop.requested else "stopped after that failure"
+        tell(f"{cause}: the results cover what had been measured and checked")
+    if outcome.save_failure:
+        tell(f"error: {outcome.save_failure}")
+    for path in outcome.saved:
+        tell(f"saved {path}")
+    return outcome.exit_code

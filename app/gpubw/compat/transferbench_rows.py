@@ -1,0 +1,119 @@
+"""One test's results as TransferBench 1.50 prints them."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpubw.model.result import Result, Status
+from gpubw.model.transfer import ExecutorKind, Measured, gb_per_s, mean_seconds, side
+
+
+@dataclass(frozen=True)
+class Look:
+    csv: bool
+    hide_variables: bool
+    iterations: bool
+    single_stream: bool
+    fixed_number: int | None
+    """cmdline and a2a give every test the same number."""
+
+    @property
+    def separator(self) -> str:
+        return "," if self.csv else " "
+
+
+def measured_text(test: Measured, look: Look) -> str:
+    """A test that was skipped, or is wrong, has no figures. Its reason goes to stderr."""
+    number = test.number if look.fixed_number is None else look.fixed_number
+    lines = [] if look.csv else [f"Test {number}:"]
+    if test.total.status is Status.OK:
+        lines += _csv_lines(test, number, look) if look.csv else _text_lines(test, look)
+    elif not look.csv:
+        lines.append(f" No result ({test.total.status.value})")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def rate_deviation(row: Result) -> float:
+    """About the rate of the mean time, as the original takes it."""
+    offsets = (row.counted_bytes / seconds / 1e9 - _rate(row) for seconds in row.seconds)
+    return float(statistics.fmean(offset**2 for offset in offsets) ** 0.5)
+
+
+def _rate(row: Result) -> float:
+    return gb_per_s(row) or 0
+
+
+def _milliseconds(row: Result) -> float:
+    return (mean_seconds(row) or 0) * 1e3
+
+
+def _blocks(test: Measured, look: Look) -> Iterator[tuple[str, Result | None, list[int]]]:
+    """Each executor with the positions of its transfers; with a stream each, the line's order."""
+    transfers = test.group.transfers
+    if not look.single_stream:
+        yield "", None, list(range(len(transfers)))
+        return
+    for executor, row in test.executors.items():
+        positions = [n for n, each in enumerate(transfers) if each.executor == executor]
+        name = executor.kind.value if look.csv else f"{executor.kind.name} "
+        yield f"{name}{executor.number:02d}", row, positions
+
+
+def _executor(test: Measured, position: int, look: Look) -> str:
+    kind, number = test.group.transfers[position].executor
+    name = kind.value if look.csv and look.single_stream else kind.name
+    return f"{name}{number:02d}{'.*' * (kind is ExecutorKind.DMA and look.single_stream)}"
+
+
+def _figures(row: Result) -> str:
+    return f"| {_rate(row):7.3f} GB/s | {_milliseconds(row):8.3f} ms | {row.size_bytes:12d} bytes |"
+
+
+def _text_lines(test: Measured, look: Look) -> Iterator[str]:
+    for name, executor, positions in _blocks(test, look):
+        if executor:
+            added = sum(_rate(test.transfers[position]) for position in positions)
+            yield f" Executor: {name} {_figures(executor)} {added:<7.3f} GB/s (sum)"
+        for position in positions:
+            transfer, row = test.group.transfers[position], test.transfers[position]
+            label = f"{' ' * (5 if executor else 1)}Transfer {position:02d}"
+            who = f"{_executor(test, position, look)}:{transfer.sub_executors:03d}"
+            route = f"{side(transfer.sources)} -> {who} -> {side(transfer.destinations)}"
+            yield f"{label:<17} {_figures(row)} {route}"
+            if look.iterations:
+                yield from _iteration_lines(row)
+    parts = test.executors.values() if look.single_stream else test.transfers
+    overhead = _milliseconds(test.total) - max(map(_milliseconds, parts))
+    yield f" Aggregate (CPU)  {_figures(test.total)} Overhead: {overhead:.3f} ms"
+
+
+def _iteration_lines(row: Result) -> Iterator[str]:
+    for number, seconds in sorted(enumerate(row.seconds, start=1), key=lambda pair: pair[1]):
+        rate = row.counted_bytes / seconds / 1e9
+        yield f"      Iter {number:03d}    | {rate:7.3f} GB/s | {seconds * 1e3:8.3f} ms |"
+    milliseconds = statistics.pstdev(row.seconds) * 1e3
+    yield f"      StandardDev | {rate_deviation(row):7.3f} GB/s | {milliseconds:8.3f} ms |"
+
+
+def _csv_lines(test: Measured, number: int, look: Look) -> Iterator[str]:
+    def line(position: object, row: Result, *middle: object, ends: str = "ALL,ALL") -> str:
+        figures = (f"{_rate(row):.3f}", f"{_milliseconds(row):.3f}")
+        return ",".join(map(str, (number, position, row.size_bytes, *middle, *figures, ends)))
+
+    for name, executor, positions in _blocks(test, look):
+        for position in positions:
+            transfer = test.group.transfers[position]
+            addresses, split = list(map(hex, test.addresses[position])), len(transfer.sources)
+            yield line(
+                position,
+                test.transfers[position],
+                side(transfer.sources),
+                _executor(test, position, look),
+                side(transfer.destinations),
+                transfer.sub_executors,
+                ends=f"{' '.join(addresses[:split])},{' '.join(addresses[split:])}",
+            )
+        if executor:
+            count = sum(test.group.transfers[position].sub_executors for position in positions)
+            yield line("ALL", executor, "ALL", name, "ALL", count)
+    yield line("ALL", test.total, "ALL", "ALL", "ALL", "ALL")

@@ -1,0 +1,194 @@
+"""Transfers, the tests in which they run side by side, and what a test comes to."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from gpubw.model.result import Result, Status
+from gpubw.model.topology import Topology
+
+DEFAULT_TRANSFER_BYTES = 2**26
+MAX_TRANSFER_BYTES = 2**40
+MAX_PLACES = 16
+"""Sources of a transfer, and likewise destinations."""
+MAX_TRANSFERS = 4096
+MAX_SUB_EXECUTORS = 4096
+MAX_THREADS_IN_TEST = 4096
+MAX_BLOCKS_IN_TEST = 2**17
+WRITE_ONLY_WORD = 0x4B4B4B4B
+WAVE_ORDERS = ("UWC", "UCW", "WUC", "WCU", "CUW", "CWU")
+"""How a kernel nests its unrolled accesses, waves and blocks in memory, innermost first."""
+
+
+class MemoryKind(str, Enum):
+    PINNED = "C"
+    UNPINNED = "U"
+    FINE_PINNED = "B"
+    NEAR_GPU = "P"
+    DEVICE = "G"
+    FINE_DEVICE = "F"
+    MANAGED = "M"
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.value in "GFM"
+
+    @property
+    def indexed_by_gpu(self) -> bool:
+        return self.value in "GFMP"
+
+
+class ExecutorKind(str, Enum):
+    CPU = "C"
+    GPU = "G"
+    DMA = "D"
+
+    @property
+    def indexed_by_gpu(self) -> bool:
+        return self is not ExecutorKind.CPU
+
+
+class Place(NamedTuple):
+    kind: MemoryKind
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.kind.value}{self.number}"
+
+
+class Executor(NamedTuple):
+    kind: ExecutorKind
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.kind.value}{self.number}"
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return list(ExecutorKind).index(self.kind), self.number
+
+    def units(self, topology: Topology) -> int:
+        """Its CPUs or compute units."""
+        if self.kind is ExecutorKind.CPU:
+            return len(topology.nodes[self.number].cpus)
+        return topology.gpus[self.number].device.compute_units
+
+
+def side(places: Iterable[Place], null: str = "N") -> str:
+    return "".join(map(str, places)) or null
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    sources: tuple[Place, ...]
+    executor: Executor
+    destinations: tuple[Place, ...]
+    sub_executors: int
+    """Threads or blocks. 0 asks for the best number."""
+    size_bytes: int
+    """In a config line, 0 stands for the size on the command line."""
+    part: int | None = None
+    """The chiplet or DMA engine after the point in G0.2."""
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return self.sources + self.destinations
+
+    @property
+    def route(self) -> str:
+        part = "" if self.part is None else f".{self.part}"
+        return f"{side(self.sources, 'N0')}->{self.executor}{part}->{side(self.destinations, 'N0')}"
+
+
+@dataclass(frozen=True)
+class Group:
+    """A test: transfers that run at the same time."""
+
+    transfers: tuple[Transfer, ...]
+    cell: tuple[int, int] = (0, 0)
+    """Its row and column in a preset's table."""
+    stand_in: bool = False
+    """A GPU executes what the preset would give to a CPU that cannot reach the memory."""
+    pairs: tuple[tuple[int, int], ...] = ()
+    """Where each transfer has a cell of its own: the two GPUs that it stands for."""
+
+    def __str__(self) -> str:
+        each = (f"({t.route} {t.sub_executors} {t.size_bytes})" for t in self.transfers)
+        return f"-{len(self.transfers)} {' '.join(each)}"
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A line between the results: a config's ## comment, or why a sweep ends."""
+
+    text: str
+
+
+class Layout(Enum):
+    LIST = "list"
+    SWEEP = "sweep"
+    P2P = "p2p"
+    A2A = "a2a"
+    SCALING = "scaling"
+    SCHMOO = "schmoo"
+    SUBSETS = "subsets"
+
+
+@dataclass(frozen=True)
+class Section:
+    """Tests that share a table. They may be made as they are needed, and be endless."""
+
+    layout: Layout
+    items: Iterable[Group | Remark]
+    count: int | None
+    facts: Mapping[str, int | str] = field(default_factory=dict)
+    """For the table's title."""
+
+
+@dataclass(frozen=True)
+class Method:
+    iterations: int = 10
+    """Below 0, that many seconds; 0, until stopped."""
+    warmups: int = 3
+    always_validate: bool = False
+    single_stream: bool = True
+    fill_pattern: bytes = b""
+    byte_offset: int = 0
+    block_bytes: int = 256
+    block_order: int = 0
+    single_team: bool = True
+    shared_bytes: int = 0
+    threads: int | None = None
+    """None here and in the next two leaves the choice to a trial."""
+    unroll: int | None = None
+    wave_order: int | None = None
+    least_found: int = 1
+    """The bounds of a search for the best sub-executor count; a `most_found` of 0 is none."""
+    most_found: int = 0
+
+
+@dataclass(frozen=True)
+class Measured:
+    number: int
+    group: Group
+    """With the sub-executor counts that ran."""
+    transfers: tuple[Result, ...]
+    executors: Mapping[Executor, Result]
+    total: Result
+    addresses: tuple[tuple[int, ...], ...] = ()
+    """Of each transfer's sources and then destinations."""
+
+    @property
+    def rows(self) -> tuple[Result, ...]:
+        return (self.total, *self.executors.values(), *self.transfers)
+
+
+def mean_seconds(row: Result) -> float | None:
+    return sum(row.seconds) / len(row.seconds) if row.status is Status.OK else None
+
+
+def gb_per_s(row: Result) -> float | None:
+    """Bytes over the mean time."""
+    seconds = mean_seconds(row)
+    return row.counted_bytes / seconds / 1e9 if seconds else None

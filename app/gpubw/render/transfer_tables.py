@@ -1,0 +1,178 @@
+"""The results of `gpubw transfer`, for people. Each table comes as soon as its tests have run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from gpubw.model.result import Result, Status
+from gpubw.model.topology import Topology
+from gpubw.model.transfer import Layout, Measured, Remark, Section, gb_per_s, mean_seconds
+from gpubw.model.units import format_binary_bytes
+from gpubw.render.matrix import Cell, matrix
+from gpubw.render.tables import NOTHING, figure, new_table, note_cell
+from gpubw.render.text import printable
+from gpubw.render.topology_table import link_name
+
+Piece = list[RenderableType]
+SCHMOO_COLUMNS = tuple(
+    f"{where} {what}" for where in ("Local", "Remote") for what in ("Read", "Write", "Copy")
+)
+_SUBSETS_IN_A_TABLE = 256
+
+
+def section_tables(
+    section: Section, results: Iterable[Measured | Remark], topology: Topology
+) -> Iterator[Piece]:
+    if section.layout in (Layout.LIST, Layout.SWEEP):
+        for each in results:
+            yield [Text(printable(each.text))] if isinstance(each, Remark) else _test(each)
+        return
+    tests = (each for each in results if isinstance(each, Measured))
+    if section.layout is Layout.SUBSETS:
+        while some := list(islice(tests, _SUBSETS_IN_A_TABLE)):
+            yield [*_subsets(section, some, topology), Text()]
+    elif section.count:
+        draw = {Layout.P2P: _p2p, Layout.A2A: _a2a}.get(section.layout, _block_counts)
+        yield [*draw(section, tests, topology), Text()]
+    elif section.layout is Layout.A2A:
+        yield [Text("No two GPUs are joined directly: try --set A2A_DIRECT=0")]
+
+
+def device_names(topology: Topology) -> list[str]:
+    nodes = [f"C{index}" for index in range(len(topology.nodes))]
+    return nodes + [f"G{index}" for index in range(len(topology.gpus))]
+
+
+def _test(test: Measured) -> Piece:
+    table = new_table([f"Test {test.number}"], ["Threads/blocks", "Size", "GB/s", "ms"], [""])
+
+    def add(name: str, count: object, row: Result) -> None:
+        seconds, size = mean_seconds(row), format_binary_bytes(row.size_bytes)
+        rates = (figure(gb_per_s(row)), f"{seconds * 1e3:.3f}" if seconds else NOTHING)
+        flags = ["cache"] * row.cache_affected
+        table.add_row(name, str(count), size, *rates, note_cell(row, None, *flags))
+
+    transfers = test.group.transfers
+    for transfer, row in zip(transfers, test.transfers, strict=True):
+        count = NOTHING if transfer.executor.kind.value == "D" else transfer.sub_executors
+        add(transfer.route, count, row)
+    for executor, row in test.executors.items():
+        if sum(transfer.executor == executor for transfer in transfers) > 1:
+            add(f"all by {executor}", "", row)
+    add("all, by the host's clock", "", test.total)
+    return [table, Text()]
+
+
+def _title(section: Section, what: str) -> Text:
+    size = format_binary_bytes(int(section.facts["size"]))
+    return Text(f"{what}: mean GB/s, {size} a transfer", "bold")
+
+
+def _cell(row: Result, text: str = "") -> Cell:
+    if row.status is not Status.OK:
+        return Cell(None, row.status.value)
+    return Cell(gb_per_s(row), text + "~" * row.cache_affected)
+
+
+def _legend(cells: Iterable[Cell]) -> Iterator[Text]:
+    marks = {mark for cell in cells for mark in cell.text}
+    if "*" in marks:
+        yield Text("* The CPU cannot reach the GPU's memory, so the GPU executed this copy.")
+    if "~" in marks:
+        yield Text("~ The data is small beside the cache, which may raise this figure.")
+
+
+def _as_link(cell: Cell, topology: Topology, source: str, arrow: str, target: str) -> Cell:
+    """A copy within one device crosses no link."""
+    if source == target:
+        return cell
+    ends = ["GPU" if name.startswith("G") else "CPU" for name in (source, target)]
+    name = f"{source}{arrow}{target}"
+    if ends == ["GPU", "GPU"] and cell.gb_per_s:
+        link = topology.gpus[int(source[1:])].links[int(target[1:])]
+        name += f" ({link_name(link)})" if link else ""
+    family = " and ".join(sorted(ends)) if arrow == "<->" else " to ".join(ends)
+    return replace(cell, family=family, link=name)
+
+
+def _p2p(
+    section: Section, tests: Iterable[Measured], topology: Topology
+) -> Iterator[RenderableType]:
+    names, both_ways, cells = device_names(topology), section.facts["both_ways"], {}
+    for test in tests:
+        row, column = test.group.cell
+        cell = _cell(test.transfers[0], "*" * test.group.stand_in)
+        if both_ways and cell.gb_per_s:
+            # The faster direction leaves the link to the slower, so their rates must not be added.
+            seconds = max(mean_seconds(each) or 0 for each in test.transfers)
+            if len(test.executors) == 1:
+                seconds = mean_seconds(*test.executors.values()) or seconds
+            cell = replace(cell, gb_per_s=test.total.counted_bytes / seconds / 1e9)
+        arrow = "<->" if both_ways else "->"
+        cells[row, column] = _as_link(cell, topology, names[row], arrow, names[column])
+    who = "destination" if section.facts["remote_read"] else "source"
+    how = f"the {who} executes{', GPUs by DMA' * int(section.facts['dma'])}"
+    what = "Both ways at once, all bytes over the slower's time" if both_ways else "One way"
+    yield _title(section, f"{what} ({how})")
+    yield from matrix("from \\ to", names, names, cells)
+    yield from _legend(cells.values())
+
+
+def _a2a(
+    section: Section, tests: Iterable[Measured], topology: Topology
+) -> Iterator[RenderableType]:
+    names = [f"G{index}" for index in range(max(len(topology.gpus), 2))]
+    cells, total = {}, None
+    for test in tests:
+        total = total or gb_per_s(test.total)
+        each = zip(test.group.pairs, test.group.transfers, test.transfers, strict=True)
+        for (source, target), transfer, row in each:
+            cell = _cell(row)
+            # With a null side, the one buffer may be the executor's own: then no link is crossed.
+            if any(place.number != transfer.executor.number for place in transfer.places):
+                cell = _as_link(cell, topology, names[source], "->", names[target])
+            cells[source, target] = cell
+    what = ("copying", "reading", "writing")[int(section.facts["mode"])]
+    yield _title(section, f"All GPUs {what} at once")
+    yield from matrix("from \\ to", names, names, cells)
+    yield from _legend(cells.values())
+    if total:
+        yield Text(f"All together, by the host's clock: {figure(total)} GB/s")
+
+
+def _block_counts(
+    section: Section, tests: Iterable[Measured], topology: Topology
+) -> Iterator[RenderableType]:
+    is_schmoo, cells = section.layout is Layout.SCHMOO, {}
+    columns = SCHMOO_COLUMNS if is_schmoo else device_names(topology)
+    for test in tests:
+        blocks, column = test.group.cell
+        cells[blocks - 1, column] = replace(_cell(test.transfers[0]), family=columns[column])
+    gpu = f"G{section.facts['gpu']}"
+    what = (
+        f"{gpu}, with G{section.facts['remote']} as the remote GPU"
+        if is_schmoo
+        else f"{gpu} copying to each device"
+    )
+    rows = [str(row + 1) for row in range(max((row for row, _ in cells), default=-1) + 1)]
+    yield _title(section, what)
+    yield from matrix("Blocks", rows, columns, cells)
+    yield from _legend(cells.values())
+
+
+def _subsets(
+    section: Section, tests: Sequence[Measured], topology: Topology
+) -> Iterator[RenderableType]:
+    peers = [gpu for gpu in range(max(len(topology.gpus), 2)) if gpu != section.facts["root"]]
+    cells = {}
+    for line, test in enumerate(tests):
+        among = f"{len(test.transfers)} at once"
+        for (_, peer), row in zip(test.group.pairs, test.transfers, strict=True):
+            cells[line, peers.index(peer)] = replace(_cell(row), family=among, link=row.route or "")
+    yield Text(f"{section.facts['title']}: mean GB/s", "bold")
+    rows = [str(len(test.transfers)) for test in tests]
+    yield from matrix("Peers", rows, [f"G{peer}" for peer in peers], cells)
+    yield from _legend(cells.values())

@@ -1,0 +1,107 @@
+"""A run of transfers: one process with the whole node, which gives out each test as it ends."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Protocol
+
+from gpubw.backends.cpu.device import describe
+from gpubw.backends.node import LocalNode
+from gpubw.host.facts import describe_host
+from gpubw.host.launcher import Launch
+from gpubw.model.result import Member, Result, RunState, Status
+from gpubw.model.transfer import Group, Measured, Remark, Section
+from gpubw.runner.journal import Journal
+from gpubw.runner.lockstep import Outcome
+from gpubw.runner.record import begin_run, storable
+from gpubw.runner.request import Outputs
+from gpubw.runner.stop import Stop
+from gpubw.workloads.transfer.plan import Plan, config_line
+from gpubw.workloads.transfer.rows import Tester, faults_and_notes
+
+# Each note is told once. Past this many different ones, the record of them starts afresh.
+_MAX_REMEMBERED_NOTES = 1000
+
+
+class Observer(Protocol):
+    def warn(self, message: str) -> None: ...
+
+    def progress(self, done: int, total: int | None) -> None: ...
+
+
+class TransferRun:
+    def __init__(
+        self,
+        plan: Plan,
+        outputs: Outputs,
+        command: Sequence[str],
+        launch: Launch | None,
+        stop: Stop,
+        observer: Observer,
+        resources: ExitStack,
+        *,
+        for_stdout: bool,
+    ) -> None:
+        member = Member(0, platform.node(), describe(sorted(os.sched_getaffinity(0))), 0)
+        run = replace(
+            begin_run(command, launch, [describe_host()], [member]), topology=plan.topology
+        )
+        self.journal = resources.enter_context(
+            closing(Journal(outputs, run, for_stdout=for_stdout))
+        )
+        warnings = [*plan.warnings, *self.journal.warnings]
+        if launch and launch.local_size != 1:
+            warnings.append(
+                "each rank runs all these transfers by itself: ranks on one node slow each other"
+            )
+        self.run = replace(run, warnings=tuple(map(storable, warnings)))
+        for warning in self.run.warnings:
+            observer.warn(warning)
+        node = resources.enter_context(closing(LocalNode(plan.topology)))
+        self._tester = Tester(node, member, plan.method, lambda: stop.requested)
+        self._plan, self._count, self._stop, self._observer = plan, plan.count, stop, observer
+        self._done = 0
+        self._told: set[str] = set()
+        self._one_of_each: dict[Status, Result] = {}
+        self.before_test: Callable[[int, Group], None] = lambda number, group: None
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self._stop.requested or self._tester.broken
+
+    def results(self, section: Section) -> Iterator[Measured | Remark]:
+        for item in section.items:
+            if self.is_cut_short:
+                return
+            yield item if isinstance(item, Remark) else self._measure(item)
+
+    def conclude(self) -> Outcome:
+        """Its run holds no results: `journal` does."""
+        run = replace(
+            self.run, state=RunState.INTERRUPTED if self.is_cut_short else RunState.COMPLETE
+        )
+        self.journal.save(run)
+        exit_code = replace(run, results=tuple(self._one_of_each.values())).exit_code
+        return Outcome.of(run, exit_code, self.journal)
+
+    def _measure(self, group: Group) -> Measured:
+        self._observer.progress(self._done, self._count)
+        self._done += 1
+        self.before_test(self._done, group)
+        measured = self._tester.measure(self._done, group)
+        self._one_of_each[measured.total.status] = measured.total
+        self.journal.add(measured, config_line(self._plan.topology, group))
+        # SIGKILL may follow a request to stop before the tables are drawn.
+        if self.journal.is_due() or self._stop.requested:
+            self.journal.save(self.run)
+        if len(self._told) > _MAX_REMEMBERED_NOTES:
+            self._told.clear()
+        for note in faults_and_notes(measured):
+            if note not in self._told:
+                self._told.add(note)
+                is_named = measured.total.status is Status.WRONG
+                verb = "skipped: " * (measured.total.status is Status.SKIPPED)
+                self._observer.warn(note if is_named else f"test {self._done}: {verb}{note}")
+        return measured

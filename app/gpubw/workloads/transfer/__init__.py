@@ -1,0 +1,1 @@
+"""Simultaneous transfers, described in TransferBench's language."""

@@ -1,0 +1,139 @@
+"""sweep and rsweep: sets of all possible copies, in order or at random."""
+
+import math
+import random
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, combinations, product
+
+from gpubw.backends.protocols import WORD_BYTES
+from gpubw.model.errors import BadInputError
+from gpubw.model.topology import Topology
+from gpubw.model.transfer import (
+    MAX_TRANSFERS,
+    Executor,
+    ExecutorKind,
+    Group,
+    Layout,
+    MemoryKind,
+    Place,
+    Remark,
+    Section,
+    Transfer,
+)
+from gpubw.workloads.transfer import reach
+from gpubw.workloads.transfer.presets.ask import Ask, require_order
+
+_DRY_RUN_TESTS = 10_000
+_MAX_COUNTED = 10**9
+
+
+def sweep(ask: Ask, size_bytes: int) -> list[Section]:
+    number = ask.variables.number
+    possible, impossible = _candidates(ask, size_bytes)
+    least = number("SWEEP_MIN", 1, 1, MAX_TRANSFERS)
+    most = number("SWEEP_MAX", 24, 0, MAX_TRANSFERS) or MAX_TRANSFERS
+    require_order(least, most, "SWEEP_MIN and SWEEP_MAX")
+    sizes = range(least, min(most, len(possible)) + 1)
+    generator = random.Random(number("SWEEP_SEED", int(time.time()), -(2**63), 2**63))
+    limit = number("SWEEP_TEST_LIMIT", 0, 0, _MAX_COUNTED) or _DRY_RUN_TESTS * ask.dry_run
+    seconds = number("SWEEP_TIME_LIMIT", 0, 0, 10**9)
+    subsets: Iterable[tuple[Transfer, ...]]
+    if ask.name == "rsweep":
+        subsets, count = _at_random(possible, sizes, generator), limit
+    else:
+        subsets = chain.from_iterable(combinations(possible, size) for size in sizes)
+        count = min(sum(math.comb(len(possible), n) for n in sizes[:30]), limit or _MAX_COUNTED)
+    if ask.variables.flag("SWEEP_RAND_BYTES"):
+        words = size_bytes // WORD_BYTES
+        subsets = (
+            tuple(replace(t, size_bytes=WORD_BYTES * generator.randint(1, words)) for t in subset)
+            for subset in subsets
+        )
+    items = (
+        _until(subsets, limit, seconds) if sizes else [Remark("No valid test configurations exist")]
+    )
+    known = count if 0 < count < _MAX_COUNTED and not seconds else None
+    return [Section(Layout.SWEEP, items, known, {"left_out": "; ".join(impossible)})]
+
+
+def _at_random(
+    possible: Sequence[Transfer], sizes: range, generator: random.Random
+) -> Iterator[tuple[Transfer, ...]]:
+    while True:
+        chosen = generator.sample(range(len(possible)), generator.choice(sizes))
+        yield tuple(possible[index] for index in sorted(chosen))
+
+
+def _until(
+    subsets: Iterable[tuple[Transfer, ...]], limit: int, seconds: int
+) -> Iterator[Group | Remark]:
+    start = time.monotonic()
+    for number, subset in enumerate(subsets, start=1):
+        yield Group(subset)
+        if number == limit or 0 < seconds < time.monotonic() - start:
+            yield Remark("Test limit reached" if number == limit else "Time limit exceeded")
+            return
+    yield Remark("Sweep complete")
+
+
+def _candidates(ask: Ask, size_bytes: int) -> tuple[list[Transfer], list[str]]:
+    """Those that can run, and the reasons why others cannot."""
+    if not size_bytes:
+        raise BadInputError(f"{ask.name} needs one size, not 0; SWEEP_RAND_BYTES=1 varies it")
+    topology, variables = ask.topology, ask.variables
+    blocks, threads = ask.sub_executors(0, 4), ask.sub_executors(1, 4)
+    executors = [
+        Executor(kind, index)
+        for kind in map(ExecutorKind, variables.letters("SWEEP_EXE", "CDG", "CDG"))
+        for index in range(reach.device_count(topology, kind))
+    ]
+    sources, targets = (
+        _sides(topology, variables.letters(name, "CG", "CUHBPGFMN"))
+        for name in ("SWEEP_SRC", "SWEEP_DST")
+    )
+    if not (executors and sources and targets):
+        ask.gpu_count()
+    least = variables.number("SWEEP_XGMI_MIN", 0, 0, 64)
+    most = variables.number("SWEEP_XGMI_MAX", -1, -1, 64)
+    possible, reasons = [], {}
+    for executor, source, target in product(executors, sources, targets):
+        if len(source + target) < (2 if executor.kind is ExecutorKind.DMA else 1):
+            continue
+        count = blocks if executor.kind.indexed_by_gpu else threads
+        transfer = Transfer(source, executor, target, count, size_bytes)
+        if not _within_hops(topology, transfer, least, most):
+            continue
+        if reason := reach.why_not(topology, transfer):
+            reasons[reason] = None
+        else:
+            possible.append(transfer)
+    return possible, list(reasons)
+
+
+def _sides(topology: Topology, letters: str) -> list[tuple[Place, ...]]:
+    sides: list[tuple[Place, ...]] = []
+    for letter in letters:
+        if letter == "N":
+            sides.append(())
+        else:
+            kind = MemoryKind(letter)
+            sides += [(Place(kind, n),) for n in range(reach.device_count(topology, kind))]
+    return sides
+
+
+def _within_hops(topology: Topology, transfer: Transfer, least: int, most: int) -> bool:
+    """A limit above 0 also leaves out whatever goes by another kind of link than XGMI."""
+
+    def xgmi_hops(place: Place) -> int | None:
+        if not (place.kind.on_gpu and transfer.executor.kind.indexed_by_gpu):
+            return None
+        link = topology.gpus[transfer.executor.number].links[place.number]
+        return 0 if link is None else link.hops if link.kind == "XGMI" else None
+
+    hops = list(map(xgmi_hops, transfer.places))
+    if None in hops and (least > 0 or most > 0):
+        return False
+    total = sum(filter(None, hops))
+    return least <= total and (most < 0 or total <= most)

@@ -1,0 +1,200 @@
+"""Take a test to its rows: one for the whole, one for each executor, one for each transfer."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from gpubw.backends.crews import Node
+from gpubw.model.choices import Timer
+from gpubw.model.errors import GpubwError, UnavailableError
+from gpubw.model.machine import DeviceInfo
+from gpubw.model.result import ALL_DEVICES, Member, Result, Status
+from gpubw.model.topology import Topology
+from gpubw.model.transfer import Executor, ExecutorKind, Group, Measured, Method, Transfer
+from gpubw.workloads.capacity import CACHE_MULTIPLE, require_memory
+from gpubw.workloads.cases import planned
+from gpubw.workloads.transfer import reach
+from gpubw.workloads.transfer.data import why_sum_is_uncheckable
+from gpubw.workloads.transfer.engine import Sample, Timings, executors_of, run_test
+
+STAND_IN = "a CPU cannot reach the GPU's memory, so the GPU executed the copy in its place"
+_WRONG_COMPANY = "another transfer of the test gave wrong data"
+
+
+class Tester:
+    def __init__(
+        self, node: Node, member: Member, method: Method, stopped: Callable[[], bool]
+    ) -> None:
+        self._node, self._member, self._method, self._stopped = node, member, method, stopped
+        self._topology = node.topology
+        usual = vars(Method()) | {"iterations": method.iterations, "warmups": method.warmups}
+        self._options: dict[str, int | str] = {
+            name: value.hex() if isinstance(value, bytes) else int(value)
+            for name, value in vars(method).items()
+            if value != usual[name]
+        }
+        self.broken = False
+        """A runtime has failed, after which none of its figures could be trusted."""
+
+    def measure(self, number: int, group: Group) -> Measured:
+        blank = self._blank(number, group)
+        reasons = (why_sum_is_uncheckable(each, self._method) for each in group.transfers)
+        if reason := reach.why_skipped(self._topology, group) or next(filter(None, reasons), None):
+            return _without_figures(blank, Status.SKIPPED, reason)
+        try:
+            self._require_free_memory(group)
+        except GpubwError as error:
+            return _without_figures(blank, Status.ERROR, str(error))
+        try:
+            timings = run_test(self._node, group, self._method, self._stopped)
+        except UnavailableError as error:
+            self.broken = True
+            return _without_figures(blank, Status.ERROR, str(error))
+        return self._with_figures(blank, timings)
+
+    def _require_free_memory(self, group: Group) -> None:
+        reach.require_room(self._topology, group.transfers)
+        needed = reach.needed_bytes(self._topology, group.transfers)
+        on_host = sum(size for place, size in needed.items() if not place.kind.on_gpu)
+        for place, size_bytes in needed.items():
+            gpu = self._gpu(place.number) if place.kind.on_gpu else None
+            free_bytes = self._node.memory(place).free_bytes()
+            require_memory(gpu, "the buffers", size_bytes if gpu else on_host, free_bytes)
+
+    def _gpu(self, index: int) -> DeviceInfo | None:
+        gpus = self._topology.gpus
+        return gpus[index].device if index < len(gpus) else None
+
+    def _blank(self, number: int, group: Group) -> Measured:
+        line = str(group)
+        # A figure depends on its company, so rows of two runs match only within the same line.
+        parameters = self._options | {"line": f"{zlib.crc32(line.encode()):08x}"}
+
+        def row(case: str, route: str, transfers: Sequence[Transfer], **more: int) -> Result:
+            size_bytes = sum(each.size_bytes for each in transfers)
+            kind, index = transfers[0].executor
+            base = planned(
+                self._member,
+                benchmark="transfer",
+                case=case,
+                route=route,
+                size_bytes=size_bytes,
+                counted_bytes=size_bytes,
+                timer=Timer.WALL,
+                parameters=parameters | more,
+                facts={"test": number},
+            )
+            if case == "test":
+                return replace(base, device=ALL_DEVICES, bus_id=None)
+            if kind is ExecutorKind.CPU:
+                return replace(base, part=True, device=f"cpu{index}", bus_id=None)
+            gpu = self._gpu(index)
+            label, bus_id = (gpu.label, gpu.bus_id) if gpu else (f"gpu{index}", None)
+            return replace(base, part=True, device=label, bus_id=bus_id, timer=Timer.DEVICE)
+
+        return Measured(
+            number,
+            group,
+            tuple(
+                row("transfer", each.route, [each], position=n, sub_executors=each.sub_executors)
+                for n, each in enumerate(group.transfers)
+            ),
+            {
+                executor: row("executor", str(executor), _of(executor, group.transfers))
+                for executor in executors_of(group.transfers)
+            },
+            row("test", line, group.transfers),
+        )
+
+    def _with_figures(self, blank: Measured, timings: Timings) -> Measured:
+        wrong = any(timings.faults)
+
+        def timed(row: Result, pick: Callable[[Sample], float], *notes: str) -> Result:
+            if wrong:
+                return replace(row, status=Status.WRONG, notes=(_WRONG_COMPANY,))
+            return replace(
+                row,
+                status=Status.OK,
+                notes=tuple(dict.fromkeys(notes)),
+                warmup_seconds=tuple(map(pick, timings.warmups)),
+                seconds=tuple(map(pick, timings.samples)),
+            )
+
+        shapes = dict(zip(timings.executors, timings.shapes, strict=True))
+        cached = {e: _fits_cache(self._topology, e, timings.transfers) for e in timings.executors}
+        transfers = []
+        for n, (row, transfer) in enumerate(zip(blank.transfers, timings.transfers, strict=True)):
+            row = timed(row, partial(_transfer_time, n), *reach.caveats(self._topology, transfer))
+            found = {} if row.parameters["sub_executors"] else {"found": transfer.sub_executors}
+            transfers.append(
+                replace(
+                    row,
+                    notes=(fault,) if (fault := timings.faults[n]) else row.notes,
+                    shape=shapes[transfer.executor],
+                    facts=row.facts | found,
+                    cache_affected=cached[transfer.executor],
+                )
+            )
+        executors = {
+            executor: timed(row, partial(_executor_time, n), *self._crowding(executor, timings))
+            for n, (executor, row) in enumerate(blank.executors.items())
+        }
+        notes = [*timings.notes, *[STAND_IN] * blank.group.stand_in]
+        total = timed(blank.total, lambda sample: sample.seconds, *notes)
+        group = replace(blank.group, transfers=tuple(timings.transfers))
+        return Measured(blank.number, group, tuple(transfers), executors, total, timings.addresses)
+
+    def _crowding(self, executor: Executor, timings: Timings) -> Iterator[str]:
+        asked = sum(each.sub_executors for each in _of(executor, timings.transfers))
+        if executor.kind is not ExecutorKind.DMA and asked > (
+            units := executor.units(self._topology)
+        ):
+            what = (
+                "threads than its {} CPUs"
+                if executor.kind is ExecutorKind.CPU
+                else "blocks than its {} compute units"
+            )
+            yield f"{executor} was given more {what.format(units)}, so some may have waited"
+
+
+def faults_and_notes(measured: Measured) -> list[str]:
+    """Each once, and wrong data with its test's number."""
+    notes = (
+        f"test {measured.number}: {note}" if row.status is Status.WRONG else note
+        for row in measured.rows
+        for note in row.notes
+        if note != _WRONG_COMPANY
+    )
+    return list(dict.fromkeys(notes))
+
+
+def _transfer_time(position: int, sample: Sample) -> float:
+    return sample.transfers[position]
+
+
+def _executor_time(position: int, sample: Sample) -> float:
+    return sample.executors[position]
+
+
+def _of(executor: Executor, transfers: Sequence[Transfer]) -> list[Transfer]:
+    return [each for each in transfers if each.executor == executor]
+
+
+def _fits_cache(topology: Topology, executor: Executor, transfers: Sequence[Transfer]) -> bool:
+    """Whether the executor works in its own memory alone, and in little of it."""
+    on_gpu, index = executor.kind.indexed_by_gpu, executor.number
+    needed = reach.needed_bytes(topology, _of(executor, transfers))
+    is_local = all(p.kind.on_gpu == on_gpu and (p.number == index or not on_gpu) for p in needed)
+    device = topology.gpus[index].device if on_gpu else topology.nodes[index]
+    return is_local and needed.total() < CACHE_MULTIPLE * device.cache_bytes
+
+
+def _without_figures(blank: Measured, status: Status, reason: str) -> Measured:
+    change = partial(replace, status=status, notes=(reason,))
+    return replace(
+        blank,
+        transfers=tuple(map(change, blank.transfers)),
+        executors={executor: change(row) for executor, row in blank.executors.items()},
+        total=change(blank.total),
+    )
