@@ -101,8 +101,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "pingpong.so"), ROOT / "benchmarks/pingpong.c"
         run([*options.mpicc, "-O2", "-shared", "-fPIC", "-o", library, source])
-        rank = [sys.executable, "-m", "benchmarks.pingpong", "--c-library", library, *sys.argv[1:]]
-        return subprocess.call([*options.mpirun, "-np", "2", *rank], cwd=ROOT)
+        rank = [sys.executable, "-m", "benchmarks.pingpong", f"--c-library={library}"]
+        return subprocess.call([*options.mpirun, "-np", "2", *rank, *sys.argv[1:]], cwd=ROOT)
 
 
 if __name__ == "__main__":

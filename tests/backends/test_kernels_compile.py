@@ -9,15 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from gpubw.backends.gpu import shapes
+from gpubw.backends.gpu import move_shapes, shapes
 from gpubw.backends.gpu.sources import (
     hierarchy_source,
+    moves_source,
     stream_source,
     support_source,
     transfer_source,
 )
 from gpubw.model.choices import Precision
 from gpubw.model.stream import Kernel
+from gpubw.model.transfer import Method
 from tests.support.shell import ROOT, need
 
 ARCHITECTURES = ["sm_80", "sm_90", "gfx906", "gfx908", "gfx90a", "gfx942"]
@@ -81,6 +83,16 @@ def test_transfer_and_hierarchy_kernels(architecture, tmp_path):
         assert len(wide_accesses(built[name], "load")) >= 4, name
         assert len(wide_accesses(built[name], "store")) >= 4 * name.endswith("words"), name
         assert not re.search(r"\.local|scratch_|buffer_store", built[name]), f"{name} spills"
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "gfx1100"])
+def test_the_kernel_of_simultaneous_transfers(architecture, tmp_path):
+    tried = {shape[:2] for shape in move_shapes.candidates(Method())}
+    for threads, unroll in sorted(tried | {(64, 1)}):
+        built = assembly_by_kernel(moves_source(threads, unroll), architecture, tmp_path)
+        assert len(wide_accesses(built["run_tasks"], "load")) >= unroll
+        assert len(wide_accesses(built["run_tasks"], "store")) >= unroll
+        assert not re.search(r"\.local|scratch_|buffer_store", built["run_tasks"]), "it spills"
 
 
 def test_the_trial_uses_only_variants_that_are_compiled_here():

@@ -60,7 +60,7 @@ class TransferOptions(MeasuringOptions):
             name, equals, value = assignment.partition("=")
             if not equals or not is_known(name := name.strip().upper()):
                 raise BadInputError(
-                    f"--set takes one of TransferBench's variables as NAME=VALUE, not {assignment!r}"
+                    f"--set takes a TransferBench variable as NAME=VALUE, not {assignment!r}"
                 )
             given[name] = value
         for name, sign, text, flag, least in (

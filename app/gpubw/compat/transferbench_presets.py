@@ -10,6 +10,7 @@ from gpubw.model.result import Result, Status
 from gpubw.model.topology import Topology
 from gpubw.model.transfer import Layout, Measured, Remark, Section, gb_per_s, side
 from gpubw.render.text import printable
+from gpubw.render.transfer_tables import SCHMOO_COLUMNS
 
 _CSV_HEAD = "Test#,Transfer#,NumBytes,Src,Exe,Dst,CUs,BW(GB/s),Time(ms),"
 _RULE = "=" * 26
@@ -76,7 +77,7 @@ def _p2p(
     )
     corner = "SRC\\DST" if both_ways else "SRC\\EXE+DST" if remote else "SRC+EXE\\DST"
     yield line(f"{corner:>12}", [f"{kind:>7} {index:02d}" for kind, index in devices], gap=True)
-    rates = defaultdict(list)
+    rates: dict[tuple[str, ...], list[float]] = defaultdict(list)
     for source, found in _by_row(tests) if section.count else [(0, {})]:
         kind, index = devices[source]
         good = {column: test for column, test in found.items() if test.total.status is Status.OK}
@@ -107,9 +108,10 @@ def _a2a(
 ) -> Iterator[str]:
     facts, gpus, gap = section.facts, range(len(topology.gpus)), look.separator
     yield f"GPU-GFX All-To-All benchmark:\n{_RULE}"
+    which = "directly connected" if facts["direct"] else "all"
     yield (
-        f"- Copying {facts['size']} bytes between {'directly connected' if facts['direct'] else 'all'}"
-        f" pairs of GPUs using {facts['count']} CUs ({facts['transfers']} Transfers)"
+        f"- Copying {facts['size']} bytes between {which} pairs of GPUs "
+        f"using {facts['count']} CUs ({facts['transfers']} Transfers)"
     )
     for test in tests:
         if test.total.status is not Status.OK:
@@ -164,8 +166,8 @@ def _schmoo(
     facts = section.facts
     near, far = (f"{facts['memory']}{facts[which]:02}" for which in ("gpu", "remote"))
     sides = [(near, "N00"), ("N00", near), (near, near), (far, "N00"), ("N00", far), (near, far)]
-    yield f"Bytes to transfer: {facts['size']} Local GPU: {facts['gpu']} Remote GPU: {facts['remote']}"
-    yield "       | Local Read  | Local Write | Local Copy  | Remote Read | Remote Write| Remote Copy |"
+    yield "Bytes to transfer: {size} Local GPU: {gpu} Remote GPU: {remote}".format_map(facts)
+    yield "       |" + "".join(f" {name:<12}|" for name in SCHMOO_COLUMNS)
     yield "  #CUs |" + "".join(f"{a}->G{facts['gpu']:02}->{b}|" for a, b in sides)
     yield "|------|" + "-------------|" * len(sides)
     for blocks, found in _by_row(tests):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpubw.backends.mpi.library import load_mpi
-from gpubw.model.errors import ExitCode, StoppedError
+from gpubw.model.errors import StoppedError
 from gpubw.model.result import Result, Run, RunState, Status
 from gpubw.model.slow_links import by_link
 from gpubw.model.units import format_binary_bytes

@@ -119,7 +119,8 @@ def _loop(name: str, lanes: int, sources: int, destinations: int, shape: Shape) 
             total = emit(f"add {words} {total}, {value}")
         index = emit(f"add i64 {index}, %run")
     pointers = "\n  ".join(
-        f"%slot{n} = getelementptr ptr, ptr %buffers, i64 {n}\n  %buffer{n} = load ptr, ptr %slot{n}"
+        f"%slot{n} = getelementptr ptr, ptr %buffers, i64 {n}\n"
+        f"  %buffer{n} = load ptr, ptr %slot{n}"
         for n in range(sources + destinations)
     )
     steps = "\n  ".join(body)

@@ -66,12 +66,8 @@ def tasks(move: Move, shape: MoveShape, method: Method, lanes: int) -> NDArray[A
         table["first"] = np.arange(blocks) * (vectors // grain) // blocks * grain
         table["end"] = [*table["first"][1:].tolist(), vectors]
     table["sources"], table["destinations"] = len(move.sources), len(move.destinations)
-    table["lanes"], table["wave_gap"], table["gap"], table["step"] = (
-        lanes,
-        gaps["W"],
-        gaps["U"],
-        step,
-    )
+    table["lanes"], table["step"] = lanes, step
+    table["wave_gap"], table["gap"] = gaps["W"], gaps["U"]
     table["buffers"][:, : len(move.buffers)] = [b.address + head * WORD_BYTES for b in move.buffers]
     table["head"][0], table["tail_at"][0] = head, tail_at - head
     table["tail"][0] = move.transfer.size_bytes // WORD_BYTES - tail_at

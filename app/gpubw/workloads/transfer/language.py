@@ -197,7 +197,8 @@ class _LineReader:
             raise BadInputError("a transfer needs a source or a destination, and both are null")
         if executors[0].kind is ExecutorKind.DMA and not len(sources) == len(destinations) == 1:
             raise BadInputError("a DMA transfer needs exactly one source and one destination")
-        if len(so_far) + math.prod(map(len, (*sources, executors, *destinations))) > MAX_TRANSFERS:
+        made = len(executors) * math.prod(map(len, sources + destinations))
+        if len(so_far) + made > MAX_TRANSFERS:
             raise BadInputError(f"a test may have {MAX_TRANSFERS} transfers")
         choices = product(product(*sources), executors, product(*destinations))
         return [Transfer(*choice, count, size, part) for choice in choices]

@@ -20,6 +20,10 @@ from gpubw.workloads.transfer.engine import Sample, Timings, executors_of, run_t
 
 STAND_IN = "a CPU cannot reach the GPU's memory, so the GPU executed the copy in its place"
 _WRONG_COMPANY = "another transfer of the test gave wrong data"
+_CROWDED = {
+    ExecutorKind.CPU: "threads than its {} CPUs",
+    ExecutorKind.GPU: "blocks than its {} compute units",
+}
 
 
 class Tester:
@@ -147,15 +151,10 @@ class Tester:
 
     def _crowding(self, executor: Executor, timings: Timings) -> Iterator[str]:
         asked = sum(each.sub_executors for each in _of(executor, timings.transfers))
-        if executor.kind is not ExecutorKind.DMA and asked > (
-            units := executor.units(self._topology)
-        ):
-            what = (
-                "threads than its {} CPUs"
-                if executor.kind is ExecutorKind.CPU
-                else "blocks than its {} compute units"
-            )
-            yield f"{executor} was given more {what.format(units)}, so some may have waited"
+        units = executor.units(self._topology)
+        if executor.kind in _CROWDED and asked > units:
+            what = _CROWDED[executor.kind].format(units)
+            yield f"{executor} was given more {what}, so some may have waited"
 
 
 def faults_and_notes(measured: Measured) -> list[str]:

@@ -49,7 +49,8 @@ def current():
 
 
 def are_peers(gpu, other):
-    return not CONFIG.get("no_peers") and [gpu.number, other.number] not in CONFIG.get("unpeered", [])
+    pair = [gpu.number, other.number]
+    return not CONFIG.get("no_peers") and pair not in CONFIG.get("unpeered", [])
 
 
 def route_rate(source, target):

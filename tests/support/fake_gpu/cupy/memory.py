@@ -23,7 +23,9 @@ def allocate(kind, size):
 
 
 def allocate_pinned(size, flags):
-    assert flags in ((0x20000002, 0x60000002, 0xA0000002) if HIP else (2,)), "not mapped, or HIP would ignore the NUMA policy"
+    assert flags in ((0x20000002, 0x60000002, 0xA0000002) if HIP else (2,)), (
+        "not mapped, or HIP would ignore the NUMA policy"
+    )
     if size > CONFIG.get("lockable", size):
         raise RuntimeError("cudaErrorMemoryAllocation: out of memory")
     return allocate("pinned", size)

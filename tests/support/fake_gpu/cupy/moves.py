@@ -34,7 +34,8 @@ def run_tasks(launch, tasks, records):
         if not len(words):
             continue
         low, count = int(words.min()), int(np.ptp(words)) + 1
-        assert not any(address % 16 for address in sources + destinations)
+        has_vectors = task[2] < task[3]
+        assert not (has_vectors and any(address % 16 for address in sources + destinations))
         views = [launch.view(at + 4 * low, count, np.float32) for at in sources + destinations]
         total = np.full(len(words), int(launch.defines["WRITE_ONLY_WORD"]), np.uint32).view("f4")
         for number, view in enumerate(views[: len(sources)]):

@@ -71,10 +71,14 @@ def one2all(ask: Ask, size_bytes: int) -> list[Section]:
     def label(letter: str, far: bool) -> str:
         return letter if letter == "N" else f"{letter}{'*' if far else root}"
 
+    def title(source: str, executor: str, target: str) -> str:
+        route = (label(source, inward), f"{executor}{root}", label(target, not inward))
+        return f"Executing ({' -> '.join(route)})"
+
     sections = [
         _table(
             ask,
-            f"Executing ({label(source, inward)} -> {executor}{root} -> {label(target, not inward)})",
+            title(source, executor, target),
             root,
             range(least, most + 1),
             partial(transfer, source, executor, target),

@@ -97,7 +97,8 @@ def _candidates(ask: Ask, size_bytes: int) -> tuple[list[Transfer], list[str]]:
         ask.gpu_count()
     least = variables.number("SWEEP_XGMI_MIN", 0, 0, 64)
     most = variables.number("SWEEP_XGMI_MAX", -1, -1, 64)
-    possible, reasons = [], {}
+    possible = []
+    reasons: dict[str, None] = {}
     for executor, source, target in product(executors, sources, targets):
         if len(source + target) < (2 if executor.kind is ExecutorKind.DMA else 1):
             continue
