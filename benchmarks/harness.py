@@ -26,7 +26,8 @@ class Process:
 
 
 def run(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Process:
-    words = list(map(str, command))
+    # A Path forgets the ./ of a program in the working directory.
+    words = [str(w.absolute() if isinstance(w, Path) and w.exists() else w) for w in command]
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         start = time.perf_counter()
         try:
