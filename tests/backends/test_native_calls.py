@@ -53,15 +53,20 @@ def test_native_copies_go_to_the_host_and_back(gpu):
         assert find_fault(gpu, other, table, "word") is None
 
 
+WHOLE_UCX = "libucp libuct_cuda libucm_cuda"
+
+
 @pytest.mark.parametrize(
     ("loaded", "environ", "obstacle"),
     [
         ("libmpi", {"UCX_TLS": "sm"}, None),
-        ("libucp libuct_cuda", {}, None),
-        ("libucp libuct_cuda", {"UCX_TLS": "rc,cuda"}, None),
-        ("libucp libuct_cuda", {"UCX_TLS": "^tcp,cuda_ipc"}, None),
-        ("libucp libuct_cuda", {"UCX_TLS": "sm,self,cuda_ipc"}, "leaves out cuda_copy"),
-        ("libucp libuct_cuda", {"UCX_TLS": "^cuda"}, "leaves out cuda_copy"),
+        (WHOLE_UCX, {}, None),
+        (WHOLE_UCX, {"UCX_TLS": "rc,cuda"}, None),
+        (WHOLE_UCX, {"UCX_TLS": "^tcp,cuda_ipc"}, None),
+        (WHOLE_UCX, {"UCX_TLS": "sm,self,cuda_ipc"}, "leaves out cuda_copy"),
+        (WHOLE_UCX, {"UCX_TLS": "^cuda"}, "leaves out cuda_copy"),
+        ("libucp libuct_cuda", {}, "set UCX_MEMTYPE_CACHE=n"),
+        ("libucp libuct_cuda", {"UCX_MEMTYPE_CACHE": "n"}, None),
         ("libucp libuct_rocm", {}, "has not loaded its cuda module"),
         ("libucp", {"OMPI_MCA_pml": "ob1"}, None),
     ],

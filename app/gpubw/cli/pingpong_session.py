@@ -16,6 +16,7 @@ from gpubw.runner.pingpong import Ledger, measure
 from gpubw.runner.pingpong_setup import (
     PingpongRequest,
     RankPlace,
+    before_mpi,
     require_agreement,
     set_up,
     take_place,
@@ -43,9 +44,8 @@ class RankSession:
         with self._watchdog, closing(self._observer), ExitStack() as resources:
             self._watchdog.allow("starting", _FILE_SYSTEM_HANGS * self._stop.hang_seconds)
             place = cache(lambda: take_place(read(), self._launch, resources))
-            # A GPU-aware MPI looks for the current GPU as it starts. A failure comes again below.
-            with suppress(GpubwError):
-                place()
+            with suppress(GpubwError):  # It comes again below, where all ranks hear of it.
+                before_mpi(read().settings, self._launch, place)
             with ranks.join_by_mpi(self._launch, self._stop, _JOIN_SECONDS_TO_FAIL) as joined:
                 team, why_not = joined
                 if why_not:

@@ -1,7 +1,7 @@
 """What the ranks of a ping-pong settle before they measure: places, path, sizes and buffers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
@@ -11,11 +11,16 @@ from gpubw.backends.cpu.device import describe
 from gpubw.backends.cpu.memory import as_array
 from gpubw.backends.gpu.native_copies import new_copier
 from gpubw.backends.mpi import library
-from gpubw.backends.mpi.awareness import OVERRIDE, why_not_gpu_aware
+from gpubw.backends.mpi.awareness import (
+    OVERRIDE,
+    UCX_CACHE,
+    have_ucx_ask_the_driver,
+    why_not_gpu_aware,
+)
 from gpubw.backends.protocols import Gpu, Host
 from gpubw.host import limits
 from gpubw.host.facts import describe_host
-from gpubw.host.launcher import Launch
+from gpubw.host.launcher import OPEN_MPI, Launch
 from gpubw.model.choices import Backend
 from gpubw.model.errors import BadInputError, UnavailableError
 from gpubw.model.machine import DeviceInfo, HostInfo
@@ -45,7 +50,7 @@ _FLAGS = {
 }
 _TRANSPORT_VARIABLES = (
     "OMPI_MCA_pml", "OMPI_MCA_btl", "UCX_TLS", "UCX_NET_DEVICES", "FI_PROVIDER",
-    "MPICH_GPU_SUPPORT_ENABLED", OVERRIDE,
+    "MPICH_GPU_SUPPORT_ENABLED", UCX_CACHE, OVERRIDE,
 )  # fmt: skip
 
 
@@ -67,6 +72,21 @@ class Setup:
     """With the sizes that fit."""
     gpu_path: Path
     end: End
+
+
+def before_mpi(
+    settings: PingpongSettings, launch: Launch, open_place: Callable[[], object]
+) -> None:
+    """A GPU-aware MPI looks for the current GPU as it starts, so that is opened first if it can be.
+
+    Open MPI 5.0.8 hangs in MPI_Init if some ranks of a host have a current GPU and others do not.
+    """
+    if settings.place(launch.rank, launch.size) is Place.HOST or settings.path is Path.STAGED:
+        return
+    have_ucx_ask_the_driver()
+    is_mixed = settings.place(0, launch.size) is not settings.place(1, launch.size)
+    if not (is_mixed and launch.mpi_family == OPEN_MPI and launch.local_size != 1):
+        open_place()
 
 
 def take_place(request: PingpongRequest, launch: Launch, resources: ExitStack) -> RankPlace:

@@ -30,7 +30,7 @@ _TRIAL = (
     MoveShape(256, 8, "WUC"),
     MoveShape(256, 8, "WCU"),
     MoveShape(512, 8, "WUC"),
-    MoveShape(1024, 4, "WUC"),
+    MoveShape(1024, 8, "WUC"),
     MoveShape(256, 4, "UWC"),
 )
 

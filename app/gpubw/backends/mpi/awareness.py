@@ -11,11 +11,17 @@ from gpubw.host import sysfs
 from gpubw.model.choices import Backend
 
 OVERRIDE = "GPUBW_GPU_AWARE_MPI"
+UCX_CACHE = "UCX_MEMTYPE_CACHE"
 # ROCm's is named one way in Open MPI and another in MPICH.
 _QUERIES = {
     Backend.CUDA: ("MPIX_Query_cuda_support",),
     Backend.ROCM: ("MPIX_Query_rocm_support", "MPIX_Query_hip_support"),
 }
+
+
+def have_ucx_ask_the_driver() -> None:
+    """Before MPI is loaded. UCX's cache takes memory that its hooks missed for the host's."""
+    os.environ.setdefault(UCX_CACHE, "n")
 
 
 def why_not_gpu_aware(backend: Backend) -> str | None:
@@ -44,6 +50,9 @@ def why_ucx_cannot(
         return None
     if f"/libuct_{name}" not in loaded:
         return f"the MPI library uses UCX, which has not loaded its {name} module"
+    caches = environ.get(UCX_CACHE, "").lower() not in ("n", "no", "0", "off")
+    if caches and f"/libucm_{name}" not in loaded:
+        return f"UCX has not loaded the {name} hooks that its cache needs: set {UCX_CACHE}=n"
     transports = environ.get("UCX_TLS") or "all"
     listed = {"all", name, f"{name}_copy"} & set(transports.removeprefix("^").split(","))
     if bool(listed) == transports.startswith("^"):
