@@ -45,9 +45,10 @@ class TransferRun:
         for_stdout: bool,
     ) -> None:
         member = Member(0, platform.node(), describe(sorted(os.sched_getaffinity(0))), 0)
-        run = replace(
-            begin_run(command, launch, [describe_host()], [member]), topology=plan.topology
-        )
+        host = describe_host()
+        given = {name: storable(value) for name, value in plan.variables.items()}
+        host = replace(host, variables=host.variables | given)
+        run = replace(begin_run(command, launch, [host], [member]), topology=plan.topology)
         self.journal = resources.enter_context(
             closing(Journal(outputs, run, for_stdout=for_stdout))
         )

@@ -38,6 +38,7 @@ class Plan:
     method: Method
     sections: Sequence[Section]
     warnings: Sequence[str]
+    variables: dict[str, str]
 
     @property
     def count(self) -> int | None:
@@ -81,7 +82,7 @@ def make_plan(
         count = len(sizes) * sum(isinstance(item, Group) for item in config.items)
         sections = [Section(Layout.LIST, _with_sizes(config.items, sizes), count)]
         warnings += config.warnings
-    return Plan(name, topology, method, sections, warnings)
+    return Plan(name, topology, method, sections, warnings, variables.to_repeat())
 
 
 def in_the_language(plan: Plan) -> Iterator[str]:

@@ -89,6 +89,11 @@ class Variables:
             raise BadInputError(f"{name} must be a multiple of {of}, not {number}")
         return number
 
+    def to_repeat(self) -> dict[str, str]:
+        """Those that were set and read, and any seed that was drawn."""
+        names = self.used.keys() & {*self._given, "SWEEP_SEED"}
+        return {name: self._given.get(name, str(self.used[name])) for name in sorted(names)}
+
     def warnings(self) -> list[str]:
         return [
             ": ".join(filter(None, (f"{name} has no effect here", _WHY_NO_EFFECT.get(name))))
