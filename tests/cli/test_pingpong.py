@@ -62,7 +62,8 @@ def open_mpi(shell, shim):
 
 
 def the_error(done):
-    [message] = [line for line in done.stderr.splitlines() if line.startswith("error:")]
+    """MPICH's launcher now and then lets rank 1 outlive rank 0, until it too gives up waiting."""
+    [message] = re.findall(r"^error: (?!rank 1 waited).*", done.stderr, re.MULTILINE)
     return message
 
 

@@ -89,6 +89,17 @@ def test_ranks_of_different_hosts_meet_through_mpi4py(image, data):
     assert [member["rank"] for member in saved_run(data)["members"]] == [0, 1]
 
 
+def test_pingpong_starts_its_own_ranks(image, data):
+    image.run("pingpong --buffers host,host --max-size 64 -n 2", data=data, user=HOMELESS)
+    assert {row["parameters"]["loop"] for row in saved_run(data)["results"]} == {"native"}
+
+
+def test_transferbench_runs_an_example(image, data):
+    done = image.run("TransferBench examples/host-memory.cfg 64K", data=data, user=HOMELESS)
+    assert done.stdout.count("Aggregate (CPU)") == 5
+    assert saved_run(data)["state"] == "complete"
+
+
 def test_the_commands_of_singularity_exec_need_no_entrypoint(image, data):
     like_exec = {"entrypoint": [], "user": HOMELESS}
     image.run(f"./run_bench.sh -w {SMALL}", data=data, workdir="/opt/gpubw", **like_exec)
