@@ -173,6 +173,7 @@ def test_only_the_default_size_shrinks_to_fit(shell):
         ("-m mapped", "--memory must be one of"),
         ("--numa-node 999", "the nodes with memory are"),
         ("--threads 65", "from 1 to 64"),
+        ("--threads 4 -m pinned", "is for staged copies"),
         ("--classic -m pinned", "one fixed test"),
         ("--classic --json", "not both"),
         ("--sizes 4", "unknown option"),

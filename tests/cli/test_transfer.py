@@ -154,6 +154,24 @@ def test_a_failed_gpu_ends_the_run_and_keeps_the_earlier_tests(shell):
     assert [row["status"] for row in shell.saved_runs()[0]["results"][::3]] == ["ok", "error"]
 
 
+def test_memory_that_cannot_be_pinned_costs_only_its_own_test(shell):
+    shell.fake_gpus(lockable=500_000)
+    (shell.folder / "my.cfg").write_text("-1 (C0 D0 G0 1 1M)\n1 1 (G0 G0 G0)\n")
+    assert "cannot pin 1048576 bytes" in shell.run("run_bench.sh transfer my.cfg 4K", code=4).stderr
+    assert [row["status"] for row in shell.saved_runs()[0]["results"][::3]] == ["error", "ok"]
+
+
+def test_a_signal_in_a_hung_test_names_it_and_keeps_all_the_others(shell):
+    shell.fake_gpus(fault={"kernel": "run", "launch": 1, "kind": "hang"})
+    (shell.folder / "my.cfg").write_text("1 1 (C0 C0 C0)\n" * 3 + "1 1 (G0 G0 G0)\n")
+    process = shell.start("run_bench.sh transfer my.cfg 4K", env={"GPUBW_HANG_SECONDS": "1"})
+    assert "hanging\n" in iter(process.stderr.readline, "")
+    process.terminate()
+    assert "test 4 did not finish: -1 (G0->G0->G0 1 4096)" in finish(process, code=130).stderr
+    [saved] = shell.saved_runs()
+    assert (saved["state"], len(saved["results"])) == ("interrupted", 9)
+
+
 def test_a_cpu_config_runs_for_real(shell):
     done = shell.run("run_bench.sh transfer --csv", ROOT / "examples/host-memory.cfg", "1M")
     rows = list(csv.DictReader(done.stdout.splitlines()))

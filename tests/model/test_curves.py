@@ -24,6 +24,11 @@ def test_a_curve_that_is_still_rising_has_no_plateau():
     assert link(2e-6, 5e10, 8, 2**16).plateau_bytes_per_second is None
 
 
+def test_a_dip_in_a_rising_curve_is_no_plateau():
+    points = [(size, size / rate, rate) for size, rate in ((4096, 4e8), (8192, 7e8), (16384, 5e8))]
+    assert describe_curve(points).plateau_bytes_per_second is None
+
+
 def test_a_curve_that_starts_high_has_no_half_way_size():
     assert link(2e-6, 5e10, 2**24, 2**30).half_size_bytes is None
 

@@ -36,6 +36,7 @@ def meaning(text):
         ("   -1 (G0->G0->G1 4 1.5G)", "-1 (G0->G0->G1 4 1610612736)"),
         ("-1 (G0->G0->G1 4 64MB)", "-1 (G0->G0->G1 4 67108864)"),
         ("-1 (G0->G0->G1 4 64 MiB)", "-1 (G0->G0->G1 4 67108864)"),
+        ("-1 (G0->G0->G1 4 64  \tMbytes)", "-1 (G0->G0->G1 4 67108864)"),
         ("-1 (G0, G0, G1, 4, 1,048,576)", "-1 (G0->G0->G1 4 1048576)"),
         ("-1 (G0-G0-G1-4-2k)", "-1 (G0->G0->G1 4 2048)"),
         ("1 2 (C* G0 N)", "-2 (C0->G0->N0 2 0) (C1->G0->N0 2 0)"),
@@ -80,6 +81,10 @@ def test_pasted_text_reads_like_typed_text(old, new):
         ("-1 (G0->G0->G1 4 1001)", 18, "multiple of 4"),
         ("-1 (G0->G0->G1 4 big)", 18, "number of bytes"),
         ("-1 (G0->G0->G1 4 4,5G)", 20, "follows"),
+        ("-1 G0->G0->G1 4 64 megabytes", 20, "sizes such as 64M"),
+        ("-1 (G0->G0->G1 4 64 megs)", 21, "sizes such as 64M"),
+        ("-1 G0->G0->G1 4 4 * 1024", 19, "follows"),
+        ("1 4 (G0->G0->G1) and (G1->G1->G0)", 18, "correct the count"),
         ("1 2 (G0->I0.1->G1)", 10, "NIC"),
         ("1 2 (G0->N0:N1->G1)", 10, "NIC"),
         ("1 2 (S0->G0->G1)", 6, "storage"),
@@ -94,7 +99,10 @@ def test_an_error_gives_file_line_column_and_cause(line, column, cause):
         parse(CLEAN + line)
 
 
-@pytest.mark.parametrize("line", ["Tests for rack 7", "0 4 (G0 G0 G1)", "1 4 (G0 G0 G1) quickly"])
+@pytest.mark.parametrize(
+    "line",
+    ["Rack 7", "0 4 (G0 G0 G1)", "1 4 (G0 G0 G1) (quickly)", "1 4 (G0 G0 G1) from G0 to G1"],
+)
 def test_no_text_is_passed_over_in_silence(line):
     [warning] = parse(CLEAN + line).warnings
     assert warning.startswith("my.cfg:6: ")

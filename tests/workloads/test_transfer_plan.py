@@ -106,6 +106,24 @@ def test_only_gpubw_s_own_p2p_fills_the_cells_that_a_cpu_cannot():
         assert sum(group.stand_in for group in planned) == 3 - skipped
 
 
+@pytest.mark.parametrize(
+    ("words", "variables", "warns"),
+    [
+        ("schmoo 1M 1", {}, False),
+        ("schmoo 1M 1 1", {}, True),
+        ("a2a", {"A2A_MODE": 1}, True),
+        ("a2a", {"A2A_MODE": 1, "USE_REMOTE_READ": 1}, False),
+        ("a2a", {"A2A_MODE": 2}, False),
+        ("a2a", {"A2A_MODE": 2, "USE_REMOTE_READ": 1}, True),
+    ],
+)
+def test_a_table_of_links_whose_transfers_cross_none_says_so(words, variables, warns):
+    planned = plan(words, node_with(gpus=2), **variables)
+    transfers = [each for group in groups(planned) for each in group.transfers]
+    crosses = any(place.number != t.executor.number for t in transfers for place in t.places)
+    assert (any("link" in text for text in planned.warnings), crosses) == (warns, not warns)
+
+
 def test_numa_nodes_with_gaps_are_mapped_aloud():
     assert "C1 is node 2" in plan("p2p", node_with(gpus=1, numa=(0, 2))).warnings[0]
 

@@ -18,7 +18,7 @@ _HOW_TO_GET_ONE = {
     Backend.ROCM: "AMD: check rocminfo and that you are in the render group; containers need "
     "--device=/dev/kfd --device=/dev/dri (Docker) or --rocm (Singularity).",
 }
-_USE_THE_CPU = "To measure the CPU instead, set GPUBW_BACKEND=cpu."
+_USE_THE_CPU = "What needs no GPU, such as STREAM, measures the CPU if you set GPUBW_BACKEND=cpu."
 
 
 class _ObstacleError(UnavailableError):

@@ -51,6 +51,8 @@ def _job(options: CopyOptions, launch: Launch | None) -> Job:
     )
     if options.classic:
         settings = _classic(options, settings)
+    if threads is not None and all(k is not HostMemoryKind.STAGED for k, _ in settings.methods):
+        raise BadInputError("--threads is for staged copies: add staged to --memory")
     render = classic.copy_lines if options.classic else lambda run: as_text(copy_tables(run))
     return options.job(settings, options.target(launch, needs_gpu=True), render)
 

@@ -42,7 +42,14 @@ def run_plan(
 ) -> int:
     """Returns the exit code."""
     plan = replace(plan, warnings=[*plan.warnings, *warnings])
-    with Stop(values.hang_seconds(), last_words=tell) as stop, ExitStack() as resources:
+    run: TransferRun | None = None
+
+    def last_words(message: str) -> None:
+        if run:
+            run.abandon()
+        tell(message)
+
+    with Stop(values.hang_seconds(), last_words) as stop, ExitStack() as resources:
         resources.enter_context(closing(observer))
         command, launch = values.command_line(program), launcher.detect()
         run = TransferRun(

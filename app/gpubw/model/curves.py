@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-# A curve has levelled off if its last doubling gained less than this.
+# A curve has levelled off if its last doubling gained less than this, and its last three agree.
 _LEVEL_GAIN = 1.1
+_LEVEL_RANGE = 1.25
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Curve:
     latency_seconds: float
     """The time of the smallest transfer."""
     plateau_bytes_per_second: float | None
-    """None if the rate was still rising at the largest size."""
+    """None if the rate had not settled at the largest sizes."""
     half_size_bytes: float | None
     """Where the rate first reaches half the plateau; None if the smallest size already does."""
 
@@ -24,9 +25,10 @@ def describe_curve(points: Sequence[tuple[int, float, float]]) -> Curve:
     """From the size, seconds and rate of each point. The plateau is the last three's median."""
     latency_seconds = points[0][1]
     rates = [rate for _, _, rate in points]
-    if len(rates) < 3 or rates[-1] > _LEVEL_GAIN * rates[-2]:
+    last = rates[-3:]
+    if len(last) < 3 or last[2] > _LEVEL_GAIN * last[1] or max(last) > _LEVEL_RANGE * min(last):
         return Curve(latency_seconds, None, None)
-    plateau = statistics.median(rates[-3:])
+    plateau = statistics.median(last)
     half_size = None
     if rates[0] < plateau / 2:
         (size, _, rate), (next_size, _, next_rate) = next(

@@ -144,6 +144,7 @@ class Section:
     count: int | None
     facts: Mapping[str, int | str] = field(default_factory=dict)
     """For the table's title."""
+    warning: str | None = None
 
 
 @dataclass(frozen=True)

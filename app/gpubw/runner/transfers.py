@@ -2,6 +2,7 @@
 
 import os
 import platform
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -64,6 +65,8 @@ class TransferRun:
         self._tester = Tester(node, member, plan.method, lambda: stop.requested)
         self._plan, self._count, self._stop, self._observer = plan, plan.count, stop, observer
         self._done = 0
+        self._running: Group | None = None
+        self._saving = threading.Lock()
         self._told: set[str] = set()
         self._one_of_each: dict[Status, Result] = {}
         self.before_test: Callable[[int, Group], None] = lambda number, group: None
@@ -83,20 +86,31 @@ class TransferRun:
         run = replace(
             self.run, state=RunState.INTERRUPTED if self.is_cut_short else RunState.COMPLETE
         )
-        self.journal.save(run)
+        with self._saving:
+            self.journal.save(run)
         exit_code = replace(run, results=tuple(self._one_of_each.values())).exit_code
         return Outcome.of(run, exit_code, self.journal)
+
+    def abandon(self) -> None:
+        """From another thread, when the process is about to end in the middle of a test."""
+        if self._running:
+            self._observer.warn(f"test {self._done} did not finish: {self._running}")
+        if self._saving.acquire(timeout=self._stop.hang_seconds):
+            self.journal.save(replace(self.run, state=RunState.INTERRUPTED))
 
     def _measure(self, group: Group) -> Measured:
         self._observer.progress(self._done, self._count)
         self._done += 1
         self.before_test(self._done, group)
+        self._running = group
         measured = self._tester.measure(self._done, group)
+        self._running = None
         self._one_of_each[measured.total.status] = measured.total
-        self.journal.add(measured, config_line(self._plan.topology, group))
-        # SIGKILL may follow a request to stop before the tables are drawn.
-        if self.journal.is_due() or self._stop.requested:
-            self.journal.save(self.run)
+        with self._saving:
+            self.journal.add(measured, config_line(self._plan.topology, group))
+            # SIGKILL may follow a request to stop before the tables are drawn.
+            if self.journal.is_due() or self._stop.requested:
+                self.journal.save(self.run)
         if len(self._told) > _MAX_REMEMBERED_NOTES:
             self._told.clear()
         for note in faults_and_notes(measured):

@@ -25,7 +25,8 @@ def working_sets(
     if not sizes:
         raise BadInputError(
             f"no working set lies from {format_binary_bytes(settings.min_bytes)} to "
-            f"{format_binary_bytes(most)}: they are powers of two, and 1.5 times those"
+            f"{format_binary_bytes(most)}: they are powers of two, and from 12 KiB also 1.5 "
+            "times those"
         )
     require_memory(device, "the largest working sets", sizes[-1] * sharers, free_bytes)
     return sizes

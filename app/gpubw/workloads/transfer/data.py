@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpubw.backends.crews import Move, Node
 from gpubw.backends.protocols import STAGGER_BYTES, WORD_BYTES, Buffer
+from gpubw.model.errors import UnavailableError
 from gpubw.model.transfer import WRITE_ONLY_WORD, ExecutorKind, MemoryKind, Method, Place, Transfer
 from gpubw.workloads.transfer.reach import located
 from gpubw.workloads.validation import find_fault, random_words
@@ -16,6 +17,10 @@ _PAGE_BYTES = 4096
 # Sixteen whole numbers up to this add up exactly in a float.
 _LARGEST_VALUE = 2**20
 _IN_PLACE_SHARE = 0.99
+
+
+class AllocationError(UnavailableError):
+    """Unlike other failures of a runtime, it leaves later tests sound."""
 
 
 @functools.lru_cache(256)
@@ -42,7 +47,12 @@ class TransferData:
         buffers = []
         for slot, place in enumerate(self._places):
             offset = method.byte_offset + slot * stagger % _PAGE_BYTES
-            whole = held.enter_context(node.allocate(place, offset + transfer.size_bytes))
+            try:
+                whole = held.enter_context(node.allocate(place, offset + transfer.size_bytes))
+            except UnavailableError as error:
+                verb = "pin" if place.kind.value in "CB" else "allocate"
+                what = f"{transfer.size_bytes} bytes of {place}"
+                raise AllocationError(f"cannot {verb} {what}: {error}") from error
             buffers.append(Buffer(whole.address + offset, transfer.size_bytes))
         count = len(transfer.sources)
         self.move = Move(transfer, tuple(buffers[:count]), tuple(buffers[count:]))

@@ -41,7 +41,7 @@ _COMMENT = re.compile(r"#|//")
 _TOKEN = re.compile(
     r"""(?:(?<![\w\]*])-(?=\d))?        # a sign, but not the dash of 4-64M
     (?: \d{1,3}(?:,\d{3}){2,10}(?!\d)   # 1,048,576
-      | [\d.]+\s(?:[kmgt]i?b?|b|bytes)(?![\w*\[])  # 64 MB
+      | [\d.]+\s+(?:[kmgt]i?|(?:[kmgt]i?)?b(?:ytes)?)(?![\w*\[])  # 64 MB
       | (?:\[[^\[\]]*\]|[^\s()>,;-])+ )""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -51,6 +51,8 @@ _EXECUTOR = re.compile(rf"([A-Z])({_INDEX})?(?:\.(\d{{1,2}}|\*))?")
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:(?:\.\.|-)\s*(\d{1,9})\s*)?")
 _INTEGER = re.compile(r"[-+]?\d{1,9}")
 _NAMES_A_DEVICE = re.compile(r"(?:[CUHBPGFMND](?:\d+|\*|\[.*\]))+(?:\.\d+)?", re.IGNORECASE)
+
+_GOES_WITH_A_NUMBER = re.compile(r"[-+]?\d|[*^]|<<|x$|\w*bytes?$", re.IGNORECASE)
 
 _RANKS = "ranks (R), which join several nodes"
 _FOREIGN_MEMORY = {
@@ -170,7 +172,7 @@ class _LineReader:
         self.column = token.start() + 1 if token else self._end
         if token is None:
             raise BadInputError(f"the line ends before {what}")
-        return token[0]
+        return " ".join(token[0].split())
 
     def _sub_executors(self) -> int:
         word = self._next("the number of sub-executors")
@@ -244,14 +246,18 @@ class _LineReader:
         return indices
 
     def _leftover(self, code: str, count: int) -> str | None:
-        token = next(self._tokens, None)
-        if token is None:
+        rest = list(self._tokens)
+        if not rest:
             return None
+        token, before = rest[0], code[: rest[0].start()]
         self.column = token.start() + 1
-        if re.match(r"[-+]?\d", token[0]) or _NAMES_A_DEVICE.fullmatch(token[0]):
+        kinds = "".join("d" if _NAMES_A_DEVICE.fullmatch(word[0]) else "-" for word in rest)
+        is_enclosed = before.count("(") > before.count(")") and not before.rstrip().endswith("(")
+        if is_enclosed or kinds[0] == "d" or "dd" in kinds or _GOES_WITH_A_NUMBER.match(token[0]):
             raise BadInputError(
                 f"{_quote(token[0])} follows the {count} transfer(s) that the line counts: "
-                "correct the count, make it negative to give sizes, or start a comment with #"
+                "correct the count, make it negative to give sizes such as 64M, or start a "
+                "comment with #"
             )
         return f"took {_quote(code[token.start() :])} for a comment"
 

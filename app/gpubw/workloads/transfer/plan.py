@@ -75,8 +75,7 @@ def make_plan(
         ask = Ask(name, topology, arguments, variables, fill_gaps, dry_run)
         sections = [section for size in sizes for section in preset(ask, size)]
         _require_size(topology, sizes[0])
-        if left_out := sections[0].facts.get("left_out"):
-            warnings.append(f"the sweep leaves out what cannot run: {left_out}")
+        warnings += filter(None, [sections[0].warning])
     else:
         config = _read_config(name, arguments, topology, sizes[0])
         count = len(sizes) * sum(isinstance(item, Group) for item in config.items)

@@ -15,7 +15,7 @@ from gpubw.model.transfer import Executor, ExecutorKind, Group, Measured, Method
 from gpubw.workloads.capacity import CACHE_MULTIPLE, require_memory
 from gpubw.workloads.cases import planned
 from gpubw.workloads.transfer import reach
-from gpubw.workloads.transfer.data import why_sum_is_uncheckable
+from gpubw.workloads.transfer.data import AllocationError, why_sum_is_uncheckable
 from gpubw.workloads.transfer.engine import Sample, Timings, executors_of, run_test
 
 STAND_IN = "a CPU cannot reach the GPU's memory, so the GPU executed the copy in its place"
@@ -53,7 +53,7 @@ class Tester:
         try:
             timings = run_test(self._node, group, self._method, self._stopped)
         except UnavailableError as error:
-            self.broken = True
+            self.broken = not isinstance(error, AllocationError)
             return _without_figures(blank, Status.ERROR, str(error))
         return self._with_figures(blank, timings)
 

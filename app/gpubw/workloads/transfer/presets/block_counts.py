@@ -1,6 +1,7 @@
 """scaling and schmoo: single transfers by one GPU, with more and more blocks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from gpubw.model.transfer import (
     MAX_SUB_EXECUTORS,
@@ -26,12 +27,14 @@ def scaling(ask: Ask, size_bytes: int) -> list[Section]:
 
 def schmoo(ask: Ask, size_bytes: int) -> list[Section]:
     kind, gpu, most = ask.device_memory(), ask.gpu(0, "local GPU"), _most_blocks(ask, 2)
-    other = ask.number(1, "remote GPU", 1, 0, max(ask.gpu_count() - 1, 1))
+    other = ask.number(1, "remote GPU", int(gpu != 1), 0, max(ask.gpu_count() - 1, 1))
     local, remote = (Place(kind, gpu),), (Place(kind, other),)
     columns: list[_Sides] = [(local, ()), ((), local), (local, local)]
     columns += [(remote, ()), ((), remote), (local, remote)]
     facts: dict[str, int | str] = {"remote": other, "memory": kind.value}
-    return [_table(Layout.SCHMOO, columns, gpu, most, size_bytes, facts)]
+    table = _table(Layout.SCHMOO, columns, gpu, most, size_bytes, facts)
+    same = f"GPU {gpu} is also the remote GPU, so the remote columns cross no link"
+    return [replace(table, warning=same) if other == gpu else table]
 
 
 def _most_blocks(ask: Ask, position: int) -> int:

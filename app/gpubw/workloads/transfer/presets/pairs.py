@@ -16,6 +16,11 @@ from gpubw.model.transfer import (
 from gpubw.workloads.transfer.presets.ask import Ask, kernel
 from gpubw.workloads.transfer.reach import why_not
 
+_NO_LINK = (
+    "with A2A_MODE={} each GPU uses only its own memory, so these are not the links' rates: "
+    "for those, set USE_REMOTE_READ={}"
+)
+
 
 def p2p(ask: Ask, size_bytes: int) -> list[Section]:
     topology, variables = ask.topology, ask.variables
@@ -83,4 +88,5 @@ def a2a(ask: Ask, size_bytes: int) -> list[Section]:
         if some
     ]
     facts = {"size": size_bytes, "direct": direct, "count": count, "transfers": len(running)}
-    return [Section(Layout.A2A, groups, len(groups), facts | {"mode": mode})]
+    warning = _NO_LINK.format(mode, int(not remote_read)) if mode == 1 + remote_read else None
+    return [Section(Layout.A2A, groups, len(groups), facts | {"mode": mode}, warning)]

@@ -55,7 +55,8 @@ def sweep(ask: Ask, size_bytes: int) -> list[Section]:
         _until(subsets, limit, seconds) if sizes else [Remark("No valid test configurations exist")]
     )
     known = count if 0 < count < _MAX_COUNTED and not seconds else None
-    return [Section(Layout.SWEEP, items, known, {"left_out": "; ".join(impossible)})]
+    left_out = f"the sweep leaves out what cannot run: {'; '.join(impossible)}"
+    return [Section(Layout.SWEEP, items, known, warning=left_out if impossible else None)]
 
 
 def _at_random(
