@@ -92,7 +92,7 @@ def main() -> int:
     parser.add_argument("--mpirun", type=shlex.split, default="mpirun --bind-to core")
     parser.add_argument("--mpicc", type=shlex.split, default="mpicc")
     parser.add_argument("--gpu", action="store_true", help="also measure the staged path")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=31)
     parser.add_argument("--c-library", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.c_library:

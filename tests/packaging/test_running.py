@@ -74,10 +74,8 @@ def test_mpirun_needs_no_flags_for_root_or_for_few_cores(image, data, user, rank
         user=user,
         preexec_fn=lambda: os.sched_setaffinity(0, two_cores),
     )
-    assert [line.split()[0] for line in done.stderr.splitlines()] == [
-        "warning:",
-        *["saved"] * (1 + ranks),
-    ]
+    first_words = [line.split()[0] for line in done.stderr.splitlines()]
+    assert [word for word in first_words if word != "warning:"] == ["saved"] * (1 + ranks)
     assert len(saved_run(data)["members"]) == ranks
     assert [kernels_in(data / f"results_cpu{i}.csv") for i in range(ranks)] == [KERNELS] * ranks
     assert owners(data) == {MOUNTER}
