@@ -2,19 +2,19 @@
 
 python3 -m benchmarks.eight_gpus
 
-A step that the GPUs take in turn counts nine times, for each alone and then for all, and with it
-the start of its worker, which a real check pays once. The node is taken to have two NUMA nodes.
+A step that the GPUs take in turn counts nine times, for each alone and then for all. The node is
+taken to have two NUMA nodes.
 """
 
+import json
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks import suite
-from benchmarks.harness import ROOT, Figures, Scoreboard, alternate, run
+from benchmarks.harness import ROOT, Figures, Scoreboard, alternate, in_gpubw, run
 
 GPUS, LIMIT_SECONDS = 8, 60
-TIMES = {"memory": GPUS + 1, "host-links": GPUS + 1, "host-memory": 3, "memtest": 1, "compute": 1}
 PAIRS = GPUS * (GPUS - 1)
 
 
@@ -23,19 +23,13 @@ def seconds(*words: object) -> float:
 
 
 def steps() -> Figures:
-    start = seconds("check", "-d", 0, "--only", "nics")
-    figures = {"start and end": start}
-    for area, times in TIMES.items():
-        figures[f"{area} x{times}"] = times * (seconds("check", "-d", 0, "--only", area) - start)
+    figures = {"survey and verdict": seconds("check", "-d", 0, "--only", "nics")}
+    figures |= json.loads(run(in_gpubw("benchmarks.check_steps", GPUS)).stdout)
     with tempfile.TemporaryDirectory() as folder:
         # Copies within one GPU stand for those of each pair, and as many again for all to all.
         config = Path(folder, "pairs.cfg")
-        config.write_text("1 1 (G0 D0 G0)\n" * PAIRS)
-        validated = ("--set", "ALWAYS_VALIDATE=1")
-        figures["peer-links x2"] = 2 * seconds("transfer", config, "256M", *validated)
-    # One communicator for all the GPUs, and one for each pair in a ring.
-    one_rank = seconds("collective", "-d", 0, "-s", "256MiB")
-    figures[f"collectives x{GPUS + 1}"] = start + (GPUS + 1) * (one_rank - start)
+        config.write_text("1 1 (G0 D0 G0)\n" * 2 * PAIRS)
+        figures["peer-links"] = seconds("transfer", config, "256M", "--set", "ALWAYS_VALIDATE=1")
     return figures | {"all": sum(figures.values())}
 
 
