@@ -1,5 +1,6 @@
 """The programs' entry points. They import nothing of gpubw until Ctrl-C is safe."""
 
+import gc
 import os
 import signal
 from importlib import import_module
@@ -38,6 +39,8 @@ def call(entry_point: str) -> object:
         return getattr(import_module(module), function)()
     except KeyboardInterrupt:
         return _INTERRUPTED
+    finally:
+        gc.freeze()  # Or Python would search every module for garbage, several times, as it exits.
 
 
 def _interrupt(_number: int, frame: FrameType | None) -> None:
