@@ -33,4 +33,4 @@ def candidates(kernel: Kernel) -> list[str]:
     # That costs nothing where the kernel reads the same array anyway.
     if kernel.writes in kernel.reads:
         return ["x1", "x2", "x4", "x1-pf", "x2-pf"]
-    return ["x1-nt", "x2-nt", "x4-nt", "x1-nt-pf", "x2-nt-pf", "x1-pf"]
+    return ["x1-nt", "x2-nt", "x4-nt", "x8-nt", "x1-nt-pf", "x2-nt-pf", "x1-pf"]
