@@ -31,42 +31,60 @@ def choose_shapes(
     if not open_kernels:
         return shapes
     arrays.fill(expected.random_tables(plan.precision, seed=0))
-    families = []
+    trials, leaders = [], []
     for family in zip(*map(device.shapes, open_kernels), strict=True):
-        for kernel, candidates in zip(open_kernels, family, strict=True):
-            shapes[kernel] = fastest_shape(arrays, kernel, candidates, check_stop)
-        families.append(dict(shapes))
-    return fastest_family(arrays, families, check_stop) if len(families) > 1 else shapes
+        candidates = zip(open_kernels, family, strict=True)
+        trials.append([ShapeTrial(arrays, *each, check_stop) for each in candidates])
+        leaders.append(shapes | {trial.kernel: trial.run_round() for trial in trials[-1]})
+    # Only the faster family goes on to the final.
+    finalists = trials[fastest_family(arrays, leaders, check_stop)]
+    return shapes | {trial.kernel: trial.run_round() for trial in finalists}
 
 
-def fastest_shape(
-    arrays: CheckedArrays, kernel: Kernel, shapes: Sequence[str], check_stop: Callable[[], None]
-) -> str:
-    """Time one kernel in each of its shapes, and return the fastest."""
-    tuner = Autotuner(shapes, final_rounds=_FINAL_ROUNDS)
-    roles = cycle([ARRAY_NAMES, _SWAPPED_ROLES.get(kernel, ARRAY_NAMES)])
-    bind = cache(partial(arrays.bind, kernel))
-    launches = []
-    for batch in tuner.batches():
-        check_stop()
+class ShapeTrial:
+    """Times one kernel: first in each of its shapes, and then, in a final, in the best few."""
+
+    def __init__(
+        self,
+        arrays: CheckedArrays,
+        kernel: Kernel,
+        shapes: Sequence[str],
+        check_stop: Callable[[], None],
+    ) -> None:
+        self.kernel, self._arrays, self._check_stop = kernel, arrays, check_stop
+        self._tuner = Autotuner(shapes, final_rounds=_FINAL_ROUNDS)
+        self._batches = self._tuner.batches()
+        self._bind = cache(partial(arrays.bind, kernel))
+
+    def run_round(self) -> str:
+        """Run the next round, and return the fastest shape so far."""
+        if batch := next(self._batches, None):
+            self._time(batch)
+        return self._tuner.best()
+
+    def _time(self, batch: Sequence[str]) -> None:
+        arrays, kernel = self._arrays, self.kernel
+        roles = cycle([ARRAY_NAMES, _SWAPPED_ROLES.get(kernel, ARRAY_NAMES)])
+        self._check_stop()
         # The extra first launch takes the cost of idle clocks and of a cache full of other data.
-        launches = [bind(shape, next(roles)) for shape in [batch[0], *batch]]
-        check_stop()
+        launches = [self._bind(shape, next(roles)) for shape in [batch[0], *batch]]
+        self._check_stop()
         if kernel is Kernel.DOT:
             times = [arrays.run([launch], Timer.DEVICE)[0] for launch in launches]
         else:
             times = arrays.run(launches, Timer.DEVICE)
         for shape, seconds in zip(batch, times[1:], strict=True):
-            tuner.record(shape, seconds)
-    if launches and kernel.writes:
-        arrays.compare(launches[-1].roles[ARRAY_NAMES.index(kernel.writes)], _MOMENT)
-    return tuner.best()
+            self._tuner.record(shape, seconds)
+        if kernel.writes:
+            arrays.compare(launches[-1].roles[ARRAY_NAMES.index(kernel.writes)], _MOMENT)
 
 
 def fastest_family(
     arrays: CheckedArrays, families: Sequence[Shapes], check_stop: Callable[[], None]
-) -> Shapes:
-    """Return the shapes whose whole iteration is fastest when repeated, as it is in the run."""
+) -> int:
+    """Return which family's whole iteration is fastest when repeated, as it is in the run."""
+    if len(families) == 1:
+        return 0
     tuner = Autotuner(range(len(families)))
     roles = cycle(role_orders(list(families[0])))
     bind = cache(arrays.bind)
@@ -79,4 +97,4 @@ def fastest_family(
             times.append(sum(arrays.run(launches, Timer.DEVICE)))
         tuner.record(number, min(times[1:]))  # The first follows another family's kernels.
     arrays.compare(ARRAY_NAMES, _MOMENT)
-    return families[tuner.best()]
+    return tuner.best()
