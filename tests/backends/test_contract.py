@@ -97,7 +97,9 @@ def test_each_operation_gets_a_time_and_a_sum_cannot_be_read_twice(device, timer
         assert math.isnan(dot.reduction.read())
 
 
-@pytest.mark.parametrize("shape", ["", "fast", "100x1", "256x3", "256x1-s41", "256x1-b1", "x3"])
+@pytest.mark.parametrize(
+    "shape", ["", "fast", "100x1", "256x3", "768x2", "768x1-nt", "256x1-s41", "256x1-b1", "x3"]
+)
 def test_an_unknown_shape_is_refused_by_name(device, shape):
     with (
         guarded_arrays(device, 1, Precision.DOUBLE) as (_, arrays),
@@ -106,7 +108,7 @@ def test_an_unknown_shape_is_refused_by_name(device, shape):
         device.prepare(Kernel.COPY, arrays, shape)
 
 
-@pytest.mark.parametrize("shape", ["reference", "256x2"])
+@pytest.mark.parametrize("shape", ["reference", "256x2", "768x1"])
 @pytest.mark.parametrize("kernel", [Kernel.NSTREAM, Kernel.DOT])
 def test_a_long_array_takes_several_launches(device, monkeypatch, kernel, shape):
     monkeypatch.setattr("gpubw.backends.gpu.stream_kernels.MAX_LAUNCH_ELEMENTS", 8192)

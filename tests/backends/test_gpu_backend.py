@@ -54,16 +54,25 @@ def test_device_timed_work_is_queued_behind_a_closed_gate(fake_cupy):
 
 @given(
     st.integers(1, 2**36),
-    st.sampled_from(["reference", "64x1", "256x2", "1024x4"]),
+    st.sampled_from(["reference", "64x1", "256x2", "768x1", "1024x4"]),
     st.sampled_from(Precision),
 )
 def test_launches_tile_any_array_exactly_within_the_grid_limit(elements, name, precision):
     covered = 0
-    for first, blocks, piece in _pieces(elements, shapes.parse(name), precision):
+    for first, count, piece in _pieces(elements, shapes.parse(name), precision):
         assert first == covered
-        assert 0 < blocks * piece.tile_elements(precision) <= 2**31
-        covered += blocks * piece.tile_elements(precision)
+        assert 0 < count <= 2**31
+        grain = 16 // precision.size_bytes if piece.is_bounded else piece.tile_elements(precision)
+        assert count % grain == 0
+        covered += count
     assert covered == elements
+
+
+@pytest.mark.parametrize("precision", Precision)
+def test_the_default_array_is_one_launch_in_every_candidate_shape(precision):
+    for family in shapes.candidates(Kernel.TRIAD, 132):
+        for shape in map(shapes.parse, family):
+            assert list(_pieces(2**28, shape, precision)) == [(0, 2**28, shape)]
 
 
 def test_a_failed_allocation_is_our_error(fake_cupy):

@@ -27,7 +27,7 @@ from tests.support.shell import ROOT, need
 pytestmark = pytest.mark.slow
 
 ARCHITECTURES = ["sm_80", "sm_90", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"]
-VARIANTS = ["x1", "x2", "x4", "x1_nt", "x2_nt", "x4_nt"]
+VARIANTS = ["x1", "x2", "x4", "x1_nt", "x2_nt", "x4_nt", "x1_bounded"]
 
 
 def assembly_by_kernel(source, architecture, folder):
@@ -86,6 +86,8 @@ def test_stream_kernels(architecture, precision, tmp_path):
         assert not wide_accesses(built[f"{kernel.value}_reference"], "load")
         for variant in VARIANTS:
             name = f"{kernel.value}_{variant}"
+            if name == "dot_x1_bounded":
+                continue
             loads, stores = (wide_accesses(built[name], verb) for verb in ("load", "store"))
             assert len(loads) >= len(kernel.reads) * int(variant[1]), name
             assert len(stores) == len(kernel.writes) * int(variant[1]), name

@@ -11,7 +11,7 @@ from tests.support.shell import ROOT
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
 
 QUICK = ["-s", "64KiB", "--only=memory"]
-FLIP = {"gpu": 0, "kernel": "triad", "launch": 65, "kind": "flip"}
+FLIP = {"gpu": 0, "kernel": "triad", "launch": 54, "kind": "flip"}
 
 
 def submit(cluster, folder, example, *sbatch_options, extra):

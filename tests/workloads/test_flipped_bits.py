@@ -68,8 +68,8 @@ def test_stream_sees_a_flip_in_autotuning_or_in_any_iteration(
     # Few shapes, and a size that is one launch in each, keep the runs few and short.
     site.device.shapes = lambda kernel: [["64x1", "64x2"], ["64x1-nt", "64x2-nt"]]
     workload = StreamWorkload(StreamSettings(512, 3, precision, kernels), site)
-    # Two families of a warm-up, 2 shapes, a warm-up and 4 final rounds; 2 x 3; the first; and 3.
-    assert unseen_flips(cupy, lambda: rows_of(workload), victim) == (2 * 12 + 6 + 1 + 3, [])
+    # Two families of a warm-up and 2 shapes; 2 x 3; a warm-up and 4 final rounds; the first; and 3.
+    assert unseen_flips(cupy, lambda: rows_of(workload), victim) == (2 * 3 + 6 + 9 + 1 + 3, [])
 
 
 @pytest.mark.parametrize("jointly", [True, False])

@@ -42,7 +42,8 @@ def test_the_main_job_on_a_gpu_reports_its_true_rate(shell):
 
 
 @pytest.mark.parametrize(
-    ("key", "shape"), [("x1/128/20480", "128x1-s20"), ("x4_nt/256/0", "256x4-nt")]
+    ("key", "shape"),
+    [("x1/128/20480", "128x1-s20"), ("x4_nt/256/0", "256x4-nt"), ("x1_bounded/768/0", "768x1")],
 )
 def test_autotuning_finds_the_best_shape_of_an_unknown_card_and_a_flag_replays_it(
     shell, key, shape

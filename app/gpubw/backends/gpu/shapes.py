@@ -14,8 +14,10 @@ MAX_DOT_BLOCKS = 2**18
 MIN_DOT_BLOCKS = 256
 # Every GPU gives a block 48 KiB unasked, and Dot's reduction takes 8 of them.
 MAX_SHARED_KIB = 40
+# Two such blocks fill three quarters of a compute unit, which no power of two does.
+_BOUNDED_THREADS = 768
 
-_NAME = re.compile(r"(64|128|256|512|1024)x([124])(-nt)?(?:-s(\d{1,3}))?(?:-b(\d{1,9}))?")
+_NAME = re.compile(r"(64|128|256|512|768|1024)x([124])(-nt)?(?:-s(\d{1,3}))?(?:-b(\d{1,9}))?")
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,16 @@ class LaunchShape:
     dot_blocks: int = MAX_DOT_BLOCKS
 
     @property
+    def is_bounded(self) -> bool:
+        """Whether the kernel checks its index, so that its last tile need not be whole."""
+        return self.threads == _BOUNDED_THREADS
+
+    @property
     def variant(self) -> str:
         if self.vectors == 0:
             return REFERENCE_SHAPE
-        return f"x{self.vectors}{'_nt' if self.nontemporal else ''}"
+        suffix = "_bounded" if self.is_bounded else "_nt" if self.nontemporal else ""
+        return f"x{self.vectors}{suffix}"
 
     def tile_elements(self, precision: Precision) -> int:
         return self.threads * (self.vectors * VECTOR_BYTES // precision.size_bytes or 1)
@@ -51,12 +59,14 @@ def parse(name: str) -> LaunchShape:
             int(blocks or MAX_DOT_BLOCKS),
         )
         blocks_fit = MIN_DOT_BLOCKS <= shape.dot_blocks <= MAX_DOT_BLOCKS
-        if blocks_fit and shape.shared_kib <= MAX_SHARED_KIB:
+        is_compiled = not shape.is_bounded or (shape.vectors == 1 and not shape.nontemporal)
+        if blocks_fit and is_compiled and shape.shared_kib <= MAX_SHARED_KIB:
             return shape
     raise BadInputError(
         f"{name!r} is not a GPU shape. Use auto, reference or THREADSxVECTORS[-nt][-sKIB]"
         f"[-bBLOCKS], such as 256x1-s32: 64, 128, 256, 512 or 1024 threads; 1, 2 or 4 vectors; "
-        f"up to {MAX_SHARED_KIB} KiB; {MIN_DOT_BLOCKS} to {MAX_DOT_BLOCKS} blocks"
+        f"or 768x1, without -nt; up to {MAX_SHARED_KIB} KiB; "
+        f"{MIN_DOT_BLOCKS} to {MAX_DOT_BLOCKS} blocks"
     )
 
 
@@ -75,6 +85,7 @@ def candidates(kernel: Kernel, compute_units: int) -> list[list[str]]:
         # HBM is fastest with just enough requests in flight to cover its latency. Claiming shared
         # memory leaves room for fewer blocks and, on NVIDIA, for fewer pending loads in L1.
         plain = ["128x1", "128x1-s16", "128x1-s20", "256x1-s19", "256x1-s28", "256x1-s40"]
+        plain += ["768x1", "768x1-s40"]
     return [[*both, *plain], [_nontemporal(name) for name in both]]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -39,15 +40,19 @@ class StreamKernels:
         if kernel is Kernel.DOT:
             return self._dot(bind, arrays, shape, shape_name)
         launches = []
-        for first, blocks, piece in _pieces(arrays.elements, shape, arrays.precision):
+        for first, count, piece in _pieces(arrays.elements, shape, arrays.precision):
             offset_bytes = first * arrays.precision.size_bytes
             pointers = words(*(arrays.buffers[name].address + offset_bytes for name in ARRAY_NAMES))
-            launches.append(_launch(bind, kernel, piece, blocks, pointers))
+            bound = words(count) if piece.is_bounded else ()
+            blocks = math.ceil(count / piece.tile_elements(arrays.precision))
+            launches.append(_launch(bind, kernel, piece, blocks, pointers + bound))
         return Operation(shape_name, tuple(launches))
 
     def _dot(
         self, bind: _Bind, arrays: StreamArrays, shape: LaunchShape, shape_name: str
     ) -> Operation:
+        # Its tree of sums needs a power of two.
+        shape = replace(shape, threads=1 << (shape.threads.bit_length() - 1))
         tile = shape.tile_elements(arrays.precision)
         blocks = min(math.ceil(arrays.elements / tile), shape.dot_blocks)
         sums = self._sums[: min(math.ceil(blocks / _SUM_THREADS), _SUM_BLOCKS)]
@@ -75,18 +80,16 @@ class StreamKernels:
 def _pieces(
     elements: int, shape: LaunchShape, precision: Precision
 ) -> Iterator[tuple[int, int, LaunchShape]]:
-    """Yield (first element, blocks, shape) for launches of whole tiles that cover the array."""
+    """Yield (first element, elements, shape) for launches that cover the array."""
     first = 0
-    last_few = elements % _TAIL_THREADS
-    for piece in (
-        shape,
-        LaunchShape(_TAIL_THREADS, vectors=0),
-        LaunchShape(last_few or 1, vectors=0),
-    ):
-        tile = piece.tile_elements(precision)
-        while blocks := min(elements - first, MAX_LAUNCH_ELEMENTS) // tile:
-            yield first, blocks, piece
-            first += blocks * tile
+    for piece in (shape, LaunchShape(_TAIL_THREADS, vectors=0)):
+        whole = replace(piece, threads=1) if piece.is_bounded else piece
+        grain = whole.tile_elements(precision)
+        while count := min(elements - first, MAX_LAUNCH_ELEMENTS) // grain * grain:
+            yield first, count, piece
+            first += count
+    if last_few := elements - first:
+        yield first, last_few, LaunchShape(last_few, vectors=0)
 
 
 def _launch(

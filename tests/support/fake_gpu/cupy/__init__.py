@@ -82,7 +82,8 @@ class RawModule:
     def get_function(self, name):
         assert self.gpu is current(), "not compiled for this device"
         variant = name.partition("_")[2]
-        assert f"{name}(" in self.code or f"VARIANT({variant}," in self.code, f"no kernel {name}"
+        definitions = (f"{name}(", f"KERNEL({name},", f"VARIANT({variant},")
+        assert any(each in self.code for each in definitions), f"no kernel {name}"
         real = re.search(r"typedef (\w+) real;\n#define SCALAR (\S+)", self.code)
         function = SimpleNamespace(name=name, gpu=self.gpu, ptr=len(state.functions) + 1)
         function.real = real and {"float": "float32", "double": "float64"}[real[1]]

@@ -14,8 +14,13 @@ def tile_elements(launch):
     return launch.threads * (1 if variant == "reference" else int(variant[1]) * lanes)
 
 
-def map_kernel(launch, *addresses):
-    count = launch.blocks * tile_elements(launch)
+def bounded_kernel(launch, a, b, c, n):
+    lanes = tile_elements(launch) // launch.threads
+    return map_kernel(launch, a, b, c, bound=n - n % lanes)
+
+
+def map_kernel(launch, *addresses, bound=2**64):
+    count = min(launch.blocks * tile_elements(launch), bound)
     assert count <= 2**31
     assert "reference" in launch.name or not any(address % 16 for address in addresses)
     a, b, c = (launch.view(address, count) for address in addresses)
@@ -140,6 +145,9 @@ def find(name):
     pattern = [c_uint64, c_uint64, c_uint64, c_uint32]
     if name in stress.KERNELS:
         return stress.KERNELS[name]
+    if name.endswith("_bounded"):
+        assert not name.startswith("dot_")
+        return bounded_kernel, [c_uint64] * 4
     if name.startswith("dot_"):
         return dot, [c_uint64] * 4
     return {

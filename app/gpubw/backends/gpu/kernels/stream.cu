@@ -52,7 +52,9 @@ __device__ __forceinline__ void store(real* to, Vector vector) {
 // ---- Kernels that write an array ----
 //
 // A block owns one whole tile and checks no bounds; what is left after the last whole tile goes to
-// launches of its own. No launch covers more than 2^31 elements, so a 32-bit index is enough.
+// launches of its own. The bounded variant is the exception: its tiles divide no usual size, and a
+// launch for the rest would cost more than its check. No launch covers more than 2^31 elements, so
+// a 32-bit index is enough.
 //
 // These kernels are so short that the instructions ahead of the first load show in the rate. On
 // Hopper, writing blockIdx.x * blockDim.x for blockDim.x * blockIdx.x selects slower ones and
@@ -169,3 +171,15 @@ VARIANT(x4, 4, false)
 VARIANT(x1_nt, 1, true)
 VARIANT(x2_nt, 2, true)
 VARIANT(x4_nt, 4, true)
+
+#define BOUNDED_KERNEL(name, Op)                                       \
+  KERNEL name(real* a, real* b, real* c, index_t n) {                  \
+    if (blockDim.x * blockIdx.x + threadIdx.x < (unsigned)(n / LANES)) \
+      map<Op, 1, false>(a, b, c);                                      \
+  }
+
+BOUNDED_KERNEL(copy_x1_bounded, Copy)
+BOUNDED_KERNEL(mul_x1_bounded, Mul)
+BOUNDED_KERNEL(add_x1_bounded, Add)
+BOUNDED_KERNEL(triad_x1_bounded, Triad)
+BOUNDED_KERNEL(nstream_x1_bounded, Nstream)
