@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from benchmarks.harness import TIME_LIMIT_SECONDS, Figures
+from bootstrap import nccl
 from gpubw.check.measure import plan, survey
 from gpubw.check.measure.collectives import Collectives, groups_of
 from gpubw.check.measure.devices import DeviceSteps
@@ -76,6 +77,7 @@ class Projection:
 
 def main() -> None:
     """Its last argument is the number of GPUs."""
+    nccl.provide(is_needed=True)
     settings = CheckSettings(areas=USUAL_AREAS, devices=(0,))
     with Stop() as stop, closing(Supervisor(stop, values.hang_seconds(), relay)) as supervisor:
         projection = Projection(supervisor)
