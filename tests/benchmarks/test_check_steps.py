@@ -4,8 +4,6 @@ import json
 import subprocess
 import sys
 
-import pytest
-
 from tests.support.checks import healthy
 from tests.support.shell import ROOT, finish
 
@@ -21,7 +19,6 @@ check_steps.main()
 """
 
 
-@pytest.mark.slow
 def test_it_asks_for_nccl_and_times_every_area_that_one_gpu_can_show(shell):
     shell.fake_gpus(**healthy(1, nccl={}))
     command = [sys.executable, "-c", WITH_SMALL_BUFFERS, "8"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.checks import HOST_LINK, MEMORY, healthy
+from tests.support.checks import HOST_LINK, MEMORY, TIMED_TRIAD, healthy
 from tests.support.shell import ROOT, finish, need
 
 QUICK = ["-s", "64KiB", "--only=memory", "--no-report"]
@@ -93,7 +93,7 @@ def test_the_epilog_drains_only_a_faulty_node(shell, node, reason):
 @pytest.mark.parametrize("corrupts", [False, True])
 @pytest.mark.parametrize("disk", ["full", "missing"])
 def test_without_its_log_disk_the_epilog_still_drains_only_a_faulty_node(shell, disk, corrupts):
-    flip = {"gpu": 0, "kernel": "triad", "launch": 54, "kind": "flip"}
+    flip = {"gpu": 0, "kernel": "triad", "launch": TIMED_TRIAD, "kind": "flip"}
     shell.fake_gpus(**healthy(1, fault=flip) if corrupts else healthy(1))
     if disk == "full":
         told, logged = epilog(shell, prefix=with_a_full_disk_at(shell.folder / "results"))

@@ -9,6 +9,7 @@ from tests.support.checks import (
     MEMORY,
     PEER,
     SMALL,
+    TIMED_TRIAD,
     findings,
     healthy,
     peer_rates,
@@ -55,7 +56,7 @@ FAULTS = {
         "memory,host-links,peer-links", 4, {("gpu1", "fail", "gpu-lost")}, ["Xid 79"],
     ),
     "one flipped bit in memory": Fault(
-        healthy(2, **injected("flip", "triad", 54)),
+        healthy(2, **injected("flip", "triad", TIMED_TRIAD)),
         "memory", 3, {("gpu1", "fail", "wrong-data")}, ["byte offset 65528"],
     ),
     "one flipped bit on the host link": Fault(
@@ -81,7 +82,7 @@ FAULTS = {
         healthy(1), "peer-links", 1, {("node", "unknown", "nothing-to-compare")}, [], "--strict",
     ),
     "a hang": Fault(
-        healthy(2, **injected("hang", "triad", 54)),
+        healthy(2, **injected("hang", "triad", TIMED_TRIAD)),
         "memory,host-links,peer-links", 4, {("gpu1", "fail", "hang")}, ["no answer for 3 s"],
         env={"GPUBW_HANG_SECONDS": "2"},
     ),
@@ -90,7 +91,8 @@ FAULTS = {
         "memory", 4, {("gpu1", "fail", "crash")}, ["with exit code 9"],
     ),
     "an uncorrectable ECC error": Fault(
-        healthy(2, **injected("error", "triad", 54), **on_gpu1(uncorrected_ecc={"reads": [0, 1]})),
+        healthy(2, **injected("error", "triad", TIMED_TRIAD),
+                **on_gpu1(uncorrected_ecc={"reads": [0, 1]})),
         "memory", 4, {("gpu1", "fail", "crash"), ("gpu1", "fail", "memory-errors")},
         ["cudaErrorECCUncorrectable", "rose by 1"],
     ),

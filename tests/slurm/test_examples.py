@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from tests.support.checks import healthy
+from tests.support.checks import TIMED_TRIAD, healthy
 from tests.support.mpi import Mpirun
 from tests.support.shell import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
 
 QUICK = ["-s", "64KiB", "--only=memory"]
-FLIP = {"gpu": 0, "kernel": "triad", "launch": 54, "kind": "flip"}
+FLIP = {"gpu": 0, "kernel": "triad", "launch": TIMED_TRIAD, "kind": "flip"}
 
 
 def submit(cluster, folder, example, *sbatch_options, extra):

@@ -9,6 +9,8 @@ from gpubw.store import runfile
 MEMORY, HOST_LINK, PEER = 2.45e12, 53e9, 380e9
 SMALL = "run_bench.sh check -s 64KiB --no-report"
 ON_GPUS = f"{SMALL} --only memory,host-links,peer-links"
+# A launch of Triad, counted from a check's first, that comes after autotuning and so is a sample.
+TIMED_TRIAD = 54
 
 
 def healthy(gpus, **changes):
